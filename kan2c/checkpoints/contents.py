@@ -1,0 +1,62 @@
+"""Flattens whatever was saved into named tensors and modules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from kan2c.errors import Kan2cError
+
+_MAX_DEPTH, _MAX_ENTRIES = 64, 1_000_000
+
+
+@dataclass
+class Contents:
+    """Names are dotted paths from the top of the file; a module's ends in a dot."""
+
+    tensors: dict[str, torch.Tensor] = field(default_factory=dict)
+    modules: dict[str, Any] = field(default_factory=dict)
+    homes: dict[str, str] = field(default_factory=dict)  # each tensor's state_dict or module
+
+    def under(self, prefix: str) -> "Contents":
+        return Contents(
+            {name: value for name, value in self.tensors.items() if name.startswith(prefix)},
+            {name: value for name, value in self.modules.items() if name.startswith(prefix)},
+            self.homes,
+        )
+
+
+def flatten(saved: Any) -> Contents:
+    contents = Contents()
+    # Each entry: its value, its name with a final dot, its home, whether that is a module, depth.
+    pending: list[tuple[Any, str, str, bool, int]] = [(saved, "", "", False, 0)]
+    for value, name, home, in_module, depth in pending:
+        if depth > _MAX_DEPTH or len(pending) > _MAX_ENTRIES:
+            raise Kan2cError(
+                f"its containers nest over {_MAX_DEPTH} deep or hold over {_MAX_ENTRIES:,} entries.",
+                "Save the model's state_dict alone.",
+            )
+        if isinstance(value, torch.Tensor):
+            contents.tensors[name[:-1]] = value
+            contents.homes[name[:-1]] = home
+            continue
+        if is_module := "_modules" in getattr(value, "__dict__", ()):
+            contents.modules[name] = value
+        pending += [
+            (child, f"{name}{key}.", home if in_module else name, is_module, depth + 1)
+            for key, child in _children(value, is_module)
+            if not isinstance(child, float | int | str | None)
+        ]
+    return contents
+
+
+def _children(value: Any, is_module: bool) -> list[tuple[Any, Any]]:
+    if is_module:
+        parts = (vars(value).get(part) for part in ("_parameters", "_buffers", "_modules"))
+        return [item for part in parts if isinstance(part, Mapping) for item in part.items()]
+    if isinstance(value, list | tuple):
+        return list(enumerate(value))
+    if isinstance(value, Mapping) and "param_groups" not in value:  # that marks an optimiser
+        return [(key, child) for key, child in value.items() if isinstance(key, str | int)]
+    return []

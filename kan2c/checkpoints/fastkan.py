@@ -1,0 +1,51 @@
+"""Reads one FastKANLayer."""
+
+import numpy as np
+
+from kan2c.arrays import Float64
+from kan2c.checkpoints.reading import Reading
+from kan2c.errors import Kan2cError
+from kan2c.network.layers import Edges
+from kan2c.network.terms import Base, Gaussians, LayerNorm, Term
+
+
+def read_layer(reading: Reading, at: str, inputs: int | None) -> Edges:
+    centres = reading.take(at + "rbf.grid", None)
+    name = at + "spline_linear.weight"
+    inputs = inputs or max(1, reading.take(name, None, None).shape[1] // len(centres))
+    weights = reading.take(name, None, inputs * len(centres))
+    outputs = len(weights)
+    coefficients = weights.T.reshape(inputs, len(centres), outputs)
+    terms: list[Term] = [
+        Gaussians(centres, _width(reading, at, centres), coefficients, _norm(reading, at, inputs))
+    ]
+    bias = np.zeros(outputs)
+    if reading.has(at + "base_linear.weight"):
+        function = reading.base_function(reading.attribute(at, "base_activation"))
+        terms.append(Base(function, reading.take(at + "base_linear.weight", outputs, inputs).T))
+        bias = reading.take(at + "base_linear.bias", outputs)
+    return Edges(inputs, bias, tuple(terms))
+
+
+def _width(reading: Reading, at: str, centres: Float64) -> float:
+    width = reading.options.get("rbf_width", reading.attribute(at + "rbf.", "denominator"))
+    if width is None:
+        width = np.ptp(centres) / max(len(centres) - 1, 1)
+        reading.assume(f"the RBF width is the spacing of the centres, {width:.6g} (--rbf-width)")
+    if not (isinstance(width, int | float) and 0 < width < np.inf):
+        raise Kan2cError("the RBF width is not a positive number.", "Give it with --rbf-width.")
+    return float(width)
+
+
+def _norm(reading: Reading, at: str, inputs: int) -> LayerNorm | None:
+    if not reading.has(at + "layernorm.weight"):
+        return None
+    epsilon = reading.attribute(at + "layernorm.", "eps")
+    norm = LayerNorm(
+        reading.take(at + "layernorm.weight", inputs),
+        reading.take(at + "layernorm.bias", inputs),
+        epsilon if isinstance(epsilon, float) else 1e-5,
+    )
+    if "layer_norm" not in reading.options:
+        reading.assume("layer norm is applied (--no-layer-norm)")
+    return norm if reading.options.get("layer_norm", True) else None

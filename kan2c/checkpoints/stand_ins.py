@@ -1,0 +1,36 @@
+"""Inert substitutes for the classes and functions that a file names."""
+
+from collections import OrderedDict
+from typing import Any
+
+
+class StandIn:
+    """Keeps what it is given and does nothing with it."""
+
+    arguments: tuple[Any, ...] = ()
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, dict):
+            vars(self).update(state)
+
+
+def stand_in(qualified_name: str) -> type:
+    """An empty class that answers to `module.Name`."""
+    module, _, name = qualified_name.replace("\0", "").rpartition(".")
+    if name.lower().endswith("dict") and not module.startswith("torch"):
+        # torch's restricted loader fills real dictionaries only.
+        return type(name, (), {"__new__": lambda *_: OrderedDict()})
+    return type(name, (StandIn,), {"__module__": module})
+
+
+def qualified_name(value: Any) -> tuple[str, str]:
+    """The module and name of a function or class, or of an object's class; live or stand-in."""
+    if isinstance(value, StandIn) and type(value).__name__ == "getattr" and value.arguments:
+        # Built-ins such as torch.sin are saved as getattr(owner, "sin").
+        owner, name = value.arguments[0], value.arguments[-1]
+        return getattr(owner, "__module__", ""), name if isinstance(name, str) else ""
+    named = value if isinstance(getattr(value, "__name__", None), str) else type(value)
+    return str(getattr(named, "__module__", "")), named.__name__

@@ -1,0 +1,1 @@
+"""What a model means: its layers in float64, and their exact evaluation."""

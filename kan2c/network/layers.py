@@ -1,0 +1,144 @@
+"""Layers, and the network that chains them."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from kan2c.arrays import Float64, Indices
+from kan2c.network.terms import Term
+
+T = TypeVar("T", bound=Term)
+
+# Bounds the (rows, inputs, basis) intermediates of an evaluation.
+_VALUES_PER_CHUNK = 1 << 13
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """A KAN layer: each output is its bias plus the sum of its edges' terms."""
+
+    inputs: int
+    bias: Float64  # (outputs,)
+    terms: tuple[Term, ...]  # at most one of each kind
+
+    @property
+    def outputs(self) -> int:
+        return len(self.bias)
+
+    def term(self, kind: type[T]) -> T | None:
+        return next((term for term in self.terms if isinstance(term, kind)), None)
+
+    def present(self) -> np.ndarray:
+        """(inputs, outputs): which edges have any term."""
+        present = np.zeros((self.inputs, self.outputs), dtype=bool)
+        for term in self.terms:
+            present |= term.present()
+        return present
+
+    def evaluate(self, x: Float64) -> Float64:
+        y = np.tile(self.bias, (len(x), 1))
+        for term in self.terms:
+            y += term.evaluate(x)
+        return y
+
+    def describe(self) -> str:
+        return " + ".join(t.describe() for t in self.terms if t.present().any()) or "constant"
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """scale * x + offset, column by column."""
+
+    scale: Float64
+    offset: Float64
+
+    @property
+    def inputs(self) -> int:
+        return len(self.scale)
+
+    outputs = inputs
+
+    def evaluate(self, x: Float64) -> Float64:
+        return x * self.scale + self.offset
+
+    def describe(self) -> str:
+        return "scale and offset"
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    """Each output multiplies the next `arity` inputs; an arity of 1 passes one through."""
+
+    arities: Indices
+
+    @property
+    def inputs(self) -> int:
+        return int(self.arities.sum())
+
+    @property
+    def outputs(self) -> int:
+        return len(self.arities)
+
+    def evaluate(self, x: Float64) -> Float64:
+        return np.multiply.reduceat(x, np.cumsum(self.arities) - self.arities, axis=1)
+
+    def describe(self) -> str:
+        return f"product nodes of arity {', '.join(map(str, self.arities[self.arities > 1]))}"
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Keeps, reorders or repeats columns."""
+
+    inputs: int
+    kept: Indices
+
+    @property
+    def outputs(self) -> int:
+        return len(self.kept)
+
+    def evaluate(self, x: Float64) -> Float64:
+        return x[:, self.kept]
+
+    def describe(self) -> str:
+        return f"columns {', '.join(map(str, self.kept))}"
+
+
+Layer = Edges | Affine | Products | Columns
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    layers: tuple[Layer, ...]
+
+    @property
+    def inputs(self) -> int:
+        return self.layers[0].inputs
+
+    @property
+    def outputs(self) -> int:
+        return self.layers[-1].outputs
+
+    @property
+    def shape(self) -> list[int]:
+        """Node counts as pykan gives them, so a product node counts once."""
+        widths = [self.inputs]
+        for layer in self.layers:
+            if isinstance(layer, Edges):
+                widths.append(layer.outputs)
+            elif isinstance(layer, Products):
+                widths[-1] = layer.outputs
+        return widths
+
+    def evaluate(self, x: np.ndarray) -> Float64:
+        """(rows, inputs) to (rows, outputs) in float64, sharing no arithmetic with the kernels."""
+        rows = max(64, _VALUES_PER_CHUNK // max(layer.inputs for layer in self.layers))
+        y = np.empty((len(x), self.outputs))
+        with np.errstate(all="ignore"):
+            for start in range(0, len(x), rows):
+                values = np.asarray(x[start : start + rows], dtype=np.float64)
+                for layer in self.layers:
+                    values = layer.evaluate(values)
+                y[start : start + rows] = values
+        return y

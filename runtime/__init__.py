@@ -1,0 +1,1 @@
+"""C primitives, one header per instruction set, pasted into the generated source."""
