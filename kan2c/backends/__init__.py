@@ -1,0 +1,1 @@
+"""C and NumPy source from a program."""

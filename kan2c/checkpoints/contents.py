@@ -58,5 +58,10 @@ def _children(value: Any, is_module: bool) -> list[tuple[Any, Any]]:
     if isinstance(value, list | tuple):
         return list(enumerate(value))
     if isinstance(value, Mapping) and "param_groups" not in value:  # that marks an optimiser
-        return [(key, child) for key, child in value.items() if isinstance(key, str | int)]
+        skipped = ("callbacks", "loops") if "pytorch-lightning_version" in value else ()
+        return [
+            (k, child)
+            for k, child in value.items()
+            if isinstance(k, str | int) and k not in skipped
+        ]
     return []

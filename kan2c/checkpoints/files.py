@@ -25,7 +25,9 @@ def locate(path: Path) -> tuple[Path, Path | None]:
         return state, config if config.is_file() else None
     if path.is_dir():
         saved = sorted(path.glob(f"*{_STATE}"), key=lambda file: file.stat().st_mtime, reverse=True)
-        hint = f"Name one of its checkpoints: {listed(saved)}." if saved else "Name the model's file."
+        hint = (
+            f"Name one of its checkpoints: {listed(saved)}." if saved else "Name the model's file."
+        )
         raise Kan2cError("this is a folder, not a checkpoint.", hint)
     if path.exists() and suffix:
         raise Kan2cError(

@@ -32,16 +32,18 @@ def load(model: Source, **options: Unpack[ImportOptions]) -> Model:
     label = printable(model if is_path else type(model).__name__, limit=500)
     try:
         if not isinstance(model, str | os.PathLike):
-            return _read(model, None, label, options)
+            return _read(model, None, label, False, options)
         weights, config = files.locate(Path(model))
-        return _read(files.read_weights(weights), config, weights.name, options)
+        return _read(files.read_weights(weights), config, weights.name, True, options)
     except OSError as error:
         raise Kan2cError(f"cannot read {label}: {error.strerror}.") from error
     except Kan2cError as error:
         raise Kan2cError(f"cannot use {label}: {error}") from error
 
 
-def _read(saved: Any, config: Path | None, source: str, options: ImportOptions) -> Model:
+def _read(
+    saved: Any, config: Path | None, source: str, from_file: bool, options: ImportOptions
+) -> Model:
     prefix, contents, ignored = select(flatten(saved), options.get("key"))
     reading = Reading(contents, prefix, options)
     layers: list[Layer]
@@ -64,7 +66,7 @@ def _read(saved: Any, config: Path | None, source: str, options: ImportOptions) 
         _check_live(saved, layers, kept, options)
     layers = interface.wrap(layers, interface_options, reading.assumptions)
     network = fold_affine(Network(tuple(layers)))
-    return Model(network, source, library, options, tuple(reading.assumptions))
+    return Model(network, source, from_file, library, options, tuple(reading.assumptions))
 
 
 def _check_live(

@@ -176,7 +176,9 @@ def _flat_layer(
     ]
     for formulas in _formulas(reading, config, index, inputs, outputs):
         parameters = np.stack([spread(values.T.ravel()) for values in formulas.parameters])
-        terms.append(Formulas(formulas.functions, spread(formulas.choice.T.ravel(), -1), parameters))
+        terms.append(
+            Formulas(formulas.functions, spread(formulas.choice.T.ravel(), -1), parameters)
+        )
     return [
         Columns(inputs, channels[:, 0].astype(np.intp)),
         Edges(len(channels), bias, tuple(terms)),
@@ -185,5 +187,9 @@ def _flat_layer(
 
 def _extend(grid: Float64, coefficients: int) -> Float64:
     intervals = grid.shape[1] - 1
-    steps = (grid[:, -1:] - grid[:, :1]) / max(intervals, 1) * np.arange(1, coefficients - intervals + 1)
+    steps = (
+        (grid[:, -1:] - grid[:, :1])
+        / max(intervals, 1)
+        * np.arange(1, coefficients - intervals + 1)
+    )
     return np.hstack([grid[:, :1] - steps[:, ::-1], grid, grid[:, -1:] + steps])

@@ -79,6 +79,7 @@ def from_module(reading: Reading, depth: int) -> PykanConfig:
         mult_arity=reading.attribute("", "mult_arity"),
         symbolic_enabled=reading.attribute("", "symbolic_enabled") in (None, True),
         function_names={
-            layer: reading.attribute(f"symbolic_fun.{layer}.", "funs_name") for layer in range(depth)
+            layer: reading.attribute(f"symbolic_fun.{layer}.", "funs_name")
+            for layer in range(depth)
         },
     )

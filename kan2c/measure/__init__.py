@@ -1,0 +1,1 @@
+"""Accuracy, verification and timing of compiled code."""

@@ -131,14 +131,19 @@ class Network:
                 widths[-1] = layer.outputs
         return widths
 
-    def evaluate(self, x: np.ndarray) -> Float64:
-        """(rows, inputs) to (rows, outputs) in float64, sharing no arithmetic with the kernels."""
+    def evaluate(self, x: np.ndarray, limit: float = np.inf) -> Float64:
+        """(rows, inputs) to (rows, outputs) in float64, sharing no arithmetic with the kernels.
+
+        A row comes out as NaN if any value on its way is NaN or larger than `limit`.
+        """
         rows = max(64, _VALUES_PER_CHUNK // max(layer.inputs for layer in self.layers))
         y = np.empty((len(x), self.outputs))
         with np.errstate(all="ignore"):
             for start in range(0, len(x), rows):
                 values = np.asarray(x[start : start + rows], dtype=np.float64)
+                valid = np.ones((len(values), 1), dtype=bool)
                 for layer in self.layers:
                     values = layer.evaluate(values)
-                y[start : start + rows] = values
+                    valid &= (np.abs(values) <= limit).all(axis=1, keepdims=True)
+                y[start : start + rows] = np.where(valid, values, np.nan)
         return y

@@ -10,6 +10,7 @@ from kan2c.options import ImportOptions
 class Model:
     network: Network
     source: str  # a file's or a class's name, never a path
+    from_file: bool
     library: str
     options: ImportOptions
     assumptions: tuple[str, ...]  # what the source did not say, with the option for each

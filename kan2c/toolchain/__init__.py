@@ -1,0 +1,1 @@
+"""Builds and loads generated C."""

@@ -1,0 +1,3 @@
+from kan2c.cli import main
+
+main(prog_name="kan2c")

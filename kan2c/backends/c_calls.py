@@ -1,0 +1,88 @@
+"""Orders the kernel calls of a C function, and shares its buffers between them."""
+
+from dataclasses import dataclass
+
+from kan2c.backends.c_layout import Layout, Schedule
+from kan2c.compiler.program import Program
+
+WIDEST_VECTOR = 16
+_MOST_BLOCK_ROWS = 128
+_BATCH_STACK_BYTES = 96 * 1024
+
+# A value's number, and how its buffer is laid out.
+_Held = tuple[int, Schedule]
+
+
+@dataclass(frozen=True)
+class Call:
+    kernel: int | None  # None to transpose the one source into `schedule`
+    schedule: Schedule
+    sources: list[str]
+    result: str
+    width: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    calls: list[Call]
+    buffers: dict[str, int]  # floats for each row
+    rows: int  # in a block
+    stack_bytes: int  # of buffers, for a whole block
+
+
+def plan_single(program: Program, layouts: list[Layout]) -> Plan:
+    return _plan(program, layouts, ["rows"] * len(layouts), rows=1)
+
+
+def plan_batch(program: Program, layouts: list[Layout]) -> Plan:
+    """Blocks as tall as the stack budget allows; by rows if that is less than a vector."""
+    schedules = _schedules(program, layouts)
+    row_bytes = max(1, _plan(program, layouts, schedules, rows=1).stack_bytes)
+    rows = min(_MOST_BLOCK_ROWS, _BATCH_STACK_BYTES // row_bytes)
+    if rows >= WIDEST_VECTOR:
+        return _plan(program, layouts, schedules, rows - rows % WIDEST_VECTOR)
+    rows = _BATCH_STACK_BYTES // max(1, plan_single(program, layouts).stack_bytes)
+    return _plan(program, layouts, ["rows"] * len(layouts), max(1, min(_MOST_BLOCK_ROWS, rows)))
+
+
+def _schedules(program: Program, layouts: list[Layout]) -> list[Schedule]:
+    """A kernel with no preference follows the first that reads its result."""
+    wanted: dict[int, Schedule] = {}
+    schedules: list[Schedule] = []
+    for number in range(len(layouts), 0, -1):
+        schedules.append(layouts[number - 1].batch or wanted.get(number, "rows"))
+        wanted |= {source.number: schedules[-1] for source in program.kernels[number - 1].sources()}
+    return schedules[::-1]
+
+
+def _plan(program: Program, layouts: list[Layout], schedules: list[Schedule], rows: int) -> Plan:
+    steps: list[tuple[int | None, list[_Held], _Held, int]] = []
+    made: set[_Held] = {(0, "rows")}
+
+    def provide(number: int, width: int, schedule: Schedule) -> _Held:
+        if (number, schedule) not in made:
+            other: Schedule = "rows" if schedule == "lanes" else "lanes"
+            steps.append((None, [(number, other)], (number, schedule), width))
+            made.add((number, schedule))
+        return number, schedule
+
+    for index, (kernel, schedule) in enumerate(zip(program.kernels, schedules, strict=True)):
+        sources = [provide(source.number, source.width, schedule) for source in kernel.sources()]
+        steps.append((index, sources, (index + 1, schedule), kernel.width))
+        made.add((index + 1, schedule))
+    names = {(0, "rows"): "x", provide(len(layouts), program.outputs, "rows"): "y"}
+
+    last_read = {source: n for n, (_, sources, _, _) in enumerate(steps) for source in sources}
+    buffers: dict[str, int] = {}
+    busy_until: dict[str, int] = {}
+    calls = []
+    for n, (kernel_index, sources, result, width) in enumerate(steps):
+        if result not in names:
+            free = [name for name in buffers if busy_until[name] < n]
+            name = min(free, key=lambda b: abs(buffers[b] - width), default=f"b{len(buffers)}")
+            buffers[name] = max(buffers.get(name, 0), width)
+            names[result], busy_until[name] = name, last_read.get(result, n)
+        arguments = [names[source] for source in sources]
+        calls.append(Call(kernel_index, result[1], arguments, names[result], width))
+    own = max(layout.scratch_bytes for layout in layouts)
+    return Plan(calls, buffers, rows, rows * (4 * sum(buffers.values()) + own))

@@ -1,0 +1,111 @@
+"""How each kernel's tables lie in memory, and which schedules its C has.
+
+A vector holds either neighbouring columns of one row ("rows") or one column of neighbouring rows
+("lanes"). Single calls always run by rows.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from kan2c.compiler.lower import NARROW_OUTPUTS
+from kan2c.compiler.program import (
+    Basis,
+    Dense,
+    EdgeList,
+    Kernel,
+    Map,
+    Multiply,
+    Normalise,
+    Polynomials,
+    Rescale,
+    Select,
+    Sum,
+)
+from kan2c.compiler.segments import Segments
+
+Schedule = Literal["rows", "lanes"]
+
+LOOKUP_ENTRIES = 32  # the most that the `lookup` primitive indexes
+TILE_OUTPUTS = 128  # eight of the widest vectors
+PREPARED_INPUTS = 32  # inputs whose basis values are held at once
+_TILE_BYTES = 28 * 1024  # of table in use at once: most of a level 1 cache
+
+
+@dataclass(frozen=True)
+class Layout:
+    tables: dict[str, np.ndarray]
+    batch: Schedule | None  # None where either is as fast
+    lane_tables: dict[str, np.ndarray] = field(default_factory=dict)  # in SIMD builds only
+    scratch_bytes: int = 0  # of the kernel's own, for each row
+    cached_inputs: int = 0  # of a tiled kernel
+
+
+def layout(kernel: Kernel) -> Layout:
+    tables = {}
+    if isinstance(kernel, Sum) and isinstance(kernel.start, np.ndarray):
+        tables["start"] = kernel.start
+    match kernel:
+        case Select():
+            return Layout({"columns": indices(kernel.columns)}, None)
+        case Map():
+            return Layout({"parameters": kernel.parameters} if kernel.parameters.size else {}, None)
+        case Rescale() | Normalise():
+            return Layout({"parameters": kernel.parameters}, "lanes")
+        case Multiply():
+            return Layout({"arities": indices(kernel.arities)}, "lanes")
+        case EdgeList():
+            for number, family in enumerate(kernel.families):
+                tables[f"ends{number}"] = indices(family.ends)
+                tables[f"parameters{number}"] = family.parameters
+            return Layout(tables, "lanes")
+        case Dense():
+            tables["tiles"], cached = _tiles(kernel.weights[:, None])
+            narrow = kernel.width <= NARROW_OUTPUTS
+            return Layout(tables, "lanes" if narrow else "rows", cached_inputs=cached)
+        case Polynomials():
+            return _polynomials(kernel, tables)
+        case Basis():
+            return _basis(kernel, tables)
+    raise NotImplementedError(type(kernel))
+
+
+def indices(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.min_scalar_type(values.max()))
+
+
+def _locating(segments: Segments) -> dict[str, np.ndarray]:
+    return {"knots": segments.knots, "frames": segments.frames}
+
+
+def _polynomials(kernel: Polynomials, tables: dict[str, np.ndarray]) -> Layout:
+    segments = kernel.segments
+    tables |= _locating(segments) | {"coefficients": kernel.coefficients}
+    if kernel.base:
+        tables["weights"] = kernel.base.weights
+    if segments.count > LOOKUP_ENTRIES:
+        return Layout(tables, "rows")
+    by_edge = kernel.coefficients.transpose(0, 3, 2, 1).reshape(kernel.x.width, -1, segments.count)
+    lookups = np.concatenate([segments.origins[:, None], segments.scales[:, None], by_edge], axis=1)
+    lookups = np.pad(lookups, [(0, 0), (0, 0), (0, -segments.count % 16)])
+    return Layout(tables, "lanes", {"lookups": lookups})
+
+
+def _basis(kernel: Basis, tables: dict[str, np.ndarray]) -> Layout:
+    rows = kernel.coefficients
+    if kernel.base:
+        rows = np.concatenate([rows, kernel.base.weights[:, None]], axis=1)
+    tables |= _locating(kernel.segments)
+    tables |= {"polynomials": kernel.polynomials, "first": indices(kernel.first)}
+    tables["tiles"], cached = _tiles(rows)
+    each_input = 4 * (kernel.degree + 1) + tables["first"].itemsize
+    scratch = min(kernel.x.width, PREPARED_INPUTS) * each_input
+    return Layout(tables, "rows", scratch_bytes=scratch, cached_inputs=cached)
+
+
+def _tiles(rows: np.ndarray) -> tuple[np.ndarray, int]:
+    """(inputs, n, outputs) as [tile][input][n][output], and how many inputs to take in a pass."""
+    tiles = np.split(rows, range(TILE_OUTPUTS, rows.shape[2], TILE_OUTPUTS), axis=2)
+    cached = max(4, _TILE_BYTES // tiles[0][0].nbytes)
+    return np.concatenate([tile.ravel() for tile in tiles]), cached

@@ -1,0 +1,43 @@
+"""Constants as C text. Floats are hexadecimal, which every compiler reads exactly."""
+
+import numpy as np
+
+_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
+_PER_LINE = 6
+
+
+def float_literals(values: np.ndarray) -> np.ndarray:
+    """Finite float32 values as a (count, 17) array of characters, with NUL where none goes."""
+    bits = np.ascontiguousarray(values, np.float32).ravel().view(np.uint32)
+    field = (bits >> 23 & 0xFF).astype(np.int64)
+    power = np.where(bits << 1 == 0, 0, np.maximum(field, 1) - 127)
+    text = np.tile(np.frombuffer(b"-0x1.000000p+000f", np.uint8), (len(bits), 1))
+    text[bits >> 31 == 0, 0] = 0
+    text[field == 0, 3] = ord("0")
+    for place in range(6):
+        text[:, 5 + place] = _DIGITS[bits << 9 >> (28 - 4 * place) & 0xF]
+    text[power < 0, 12] = ord("-")
+    for place, unit in enumerate((100, 10, 1)):
+        shown = (np.abs(power) >= unit) | (unit == 1)
+        text[:, 13 + place] = _DIGITS[np.abs(power) // unit % 10] * shown
+    text[bits << 9 == 0, 4:11] = 0
+    return text
+
+
+def _joined(characters: np.ndarray) -> str:
+    return characters[characters != 0].tobytes().decode()
+
+
+def float_literal(value: float) -> str:
+    return _joined(float_literals(np.array(value)))
+
+
+def initialiser(values: np.ndarray) -> str:
+    """The lines between a table's braces."""
+    if values.dtype.kind != "f":
+        flat = [str(value) for value in values.ravel().tolist()]
+        return "\n".join(f"    {', '.join(flat[n : n + 16])}," for n in range(0, len(flat), 16))
+    literals = float_literals(values)
+    ends = np.tile(np.frombuffer(b", \0\0\0\0", np.uint8), (len(literals), 1))
+    ends[_PER_LINE - 1 :: _PER_LINE] = np.frombuffer(b",\n    ", np.uint8)
+    return "    " + _joined(np.hstack([literals, ends])).rstrip()

@@ -1,0 +1,113 @@
+"""Writes a program as C99."""
+
+import re
+from dataclasses import dataclass
+from importlib.resources import files
+
+import numpy as np
+
+from kan2c.arrays import Float32
+from kan2c.backends import c_layout
+from kan2c.backends.c_calls import plan_batch, plan_single
+from kan2c.backends.c_literals import float_literal, initialiser
+from kan2c.backends.rendering import distinct, kind, render
+from kan2c.compiler.arithmetic import Routine
+from kan2c.compiler.program import Program
+
+# The compiler's macros choose the first that holds; without any, the portable header serves.
+INSTRUCTION_SETS = (
+    ("defined(__AVX512F__)", ("x86.h", "avx512.h")),
+    ("defined(__AVX2__)", ("x86.h", "avx2.h")),
+)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Bytes of tables and of stack buffers. Machine code and spilled registers come on top."""
+
+    flash_bytes: int
+    ram_bytes: int
+    simd_flash_bytes: int
+    simd_ram_bytes: int
+
+
+class CSource:
+    """Templates and runtime say `kan2c_`, and the model's name replaces that at the end."""
+
+    def __init__(self, program: Program, name: str) -> None:
+        self._program, self._name = program, name
+        self._layouts = [c_layout.layout(kernel) for kernel in program.kernels]
+        self._single = plan_single(program, self._layouts)
+        self._batch = plan_batch(program, self._layouts)
+
+    def memory(self) -> Memory:
+        tables = sum(t.nbytes for layout in self._layouts for t in layout.tables.values())
+        more = sum(t.nbytes for layout in self._layouts for t in layout.lane_tables.values())
+        return Memory(tables, self._single.stack_bytes, tables + more, self._batch.stack_bytes)
+
+    def header(self) -> str:
+        return self._named(render("c/header.h", program=self._program))
+
+    def source(self) -> str:
+        program = self._program
+        names = distinct(routine for kernel in program.kernels for routine in kernel.routines())
+        kernels = [
+            render(
+                f"c/{kind(kernel)}.c",
+                k=kernel,
+                name=f"kan2c_k{index}",
+                layout=layout,
+                routine={routine: f"kan2c_{name}" for routine, name in names.items()},
+                table=_table,
+                literal=float_literal,
+                tile=c_layout.TILE_OUTPUTS,
+                prepared=c_layout.PREPARED_INPUTS,
+            )
+            for index, (kernel, layout) in enumerate(
+                zip(program.kernels, self._layouts, strict=True)
+            )
+        ]
+        text = render(
+            "c/source.c",
+            runtime=lambda name: files("kan2c.runtime").joinpath(name).read_text().rstrip(),
+            instruction_sets=INSTRUCTION_SETS,
+            routines=[_function(routine, name) for routine, name in names.items()],
+            kernels=kernels,
+            single=self._single,
+            batch=self._batch,
+        )
+        return self._named(text)
+
+    def self_test(self, x: Float32, y: Float32) -> str:
+        golden = {"x": initialiser(x.view(np.uint32)), "y": initialiser(y.view(np.uint32))}
+        return self._named(render("c/self_test.c", rows=len(x), **golden))
+
+    def _named(self, text: str) -> str:
+        names = {"kan2c_": f"{self._name}_", "KAN2C_": f"{self._name.upper()}_"}
+        names["kan2c.h"] = f"{self._name}.h"
+        return re.sub(r"kan2c_|KAN2C_|kan2c\.h", lambda match: names[match[0]], text)
+
+
+def c_type(values: np.ndarray) -> str:
+    return "float" if values.dtype.kind == "f" else f"{values.dtype.name}_t"
+
+
+def _table(name: str, values: np.ndarray) -> str:
+    declaration = f"static const {c_type(values)} {name}[{values.size} + KAN2C_SLACK] KAN2C_ALIGNED"
+    return f"{declaration} = {{\n{initialiser(values)}\n}};"
+
+
+def _function(routine: Routine, name: str) -> str:
+    def spell(operand: str | float) -> str:
+        return operand if isinstance(operand, str) else f"kan2c_splat({float_literal(operand)})"
+
+    used = {routine.result, *(operand for step in routine.steps for operand in step.operands)}
+    lines = [f"(void){parameter};" for parameter in routine.parameters if parameter not in used]
+    lines += [
+        f"const kan2c_vec {step.result} = kan2c_{step.primitive}"
+        f"({', '.join(map(spell, step.operands))});"
+        for step in routine.steps
+    ]
+    body = "\n    ".join([*lines, f"return {spell(routine.result)};"])
+    parameters = ", ".join(f"kan2c_vec {parameter}" for parameter in routine.parameters)
+    return f"KAN2C_INLINE kan2c_vec kan2c_{name}({parameters})\n{{\n    {body}\n}}"

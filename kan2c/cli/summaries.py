@@ -1,0 +1,68 @@
+"""Results as text for a terminal."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from kan2c.errors import printable
+
+
+def _aligned(rows: list[tuple[str, str]]) -> str:
+    return "\n".join(f"  {label:11}{text}" for label, text in rows)
+
+
+def _title(facts: dict[str, Any]) -> str:
+    return f"{printable(facts['source'])}: {facts['library']} {facts['shape']}"
+
+
+def _assumptions(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    return [("Assumed", assumption) for assumption in facts["assumptions"]]
+
+
+def _costs(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in facts["operations_by_kind"].items())
+    return [
+        ("Operations", f"{facts['operations']:,} a row in {facts['precision']} ({kinds})"),
+        (
+            "Flash",
+            f"{facts['flash_bytes']:,} bytes of tables ({facts['simd_flash_bytes']:,} with SIMD)",
+        ),
+        (
+            "RAM",
+            f"{facts['ram_bytes']:,} bytes of stack buffers ({facts['simd_ram_bytes']:,} in SIMD batches)",
+        ),
+    ]
+
+
+def inspection(facts: dict[str, Any]) -> str:
+    layers = []
+    for layer in facts["layers"]:
+        sizes = f"{layer['inputs']} -> {layer['outputs']}"
+        if "edges" in layer:
+            sizes += f", {layer['edges']:,} of {layer['inputs'] * layer['outputs']:,} edges"
+        layers.append(("Layer", f"{sizes}: {printable(layer['form'], 400)}"))
+    return f"{_title(facts)}\n{_aligned(layers + _assumptions(facts) + _costs(facts))}"
+
+
+def compilation(report: dict[str, Any], model: str, directory: Path) -> str:
+    name, folder = report["name"], printable(shlex.quote(str(directory)), 500)
+    errors = ", ".join(_error(kind, error) for kind, error in report["error"].items())
+    rows = [
+        *_assumptions(report),
+        ("Error", errors),
+        *_costs(report),
+        ("Wrote", f"{name}.h, {name}.c, {name}.py, {name}_test.c and report.json in {folder}"),
+        ("C", f"float x[{report['inputs']}], y[{report['outputs']}]; {name}_run(x, y);"),
+        ("Python", f"import {name}; y = {name}.run(x)"),
+        ("Check", f"kan2c verify {printable(shlex.quote(model), 500)} {folder}"),
+    ]
+    return f"{_title(report)}\n{_aligned(rows)}"
+
+
+def _error(kind: str, error: dict[str, Any]) -> str:
+    largest = float("inf") if error["largest"] is None else error["largest"]
+    figure = f"{largest:.1e}" if error["rows"] else "not measurable"
+    notes = " (OVER THE LIMIT)" * (largest > error["limit"])
+    if error["sensitive_rows"]:
+        notes += f" (more on {error['sensitive_rows']} ill-conditioned rows)"
+    return f"{figure} {kind.replace('_', ' ')}{notes}"

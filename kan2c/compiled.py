@@ -1,0 +1,80 @@
+"""A folder that `kan2c compile` wrote."""
+
+import functools
+import hashlib
+import json
+import os
+import re
+import types
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from kan2c.arrays import Float32
+from kan2c.errors import Kan2cError, printable
+from kan2c.names import check_name
+from kan2c.toolchain.host import NATIVE_FLAGS
+from kan2c.toolchain.library import Library
+
+_AGAIN = "Run `kan2c compile` again."
+
+
+class Compiled:
+    """The files on disk, not the compiler's memory, are what these methods run."""
+
+    def __init__(self, directory: str | os.PathLike[str]) -> None:
+        self.directory = Path(directory)
+        try:
+            self.report: dict[str, Any] = json.loads(self.read("report.json"))
+            self.name = check_name(self.report["name"])
+            missing = {"options", "constants_sha256", "input_range"} - self.report.keys()
+        except (ValueError, KeyError, TypeError):
+            missing = {"name"}
+        if missing:
+            raise Kan2cError(f"{self._label('report.json')} is damaged or not kan2c's.", _AGAIN)
+
+    def _label(self, file: str) -> str:
+        return printable(self.directory / file, 500)
+
+    def read(self, file: str) -> str:
+        try:
+            return (self.directory / file).read_text(encoding="utf-8-sig", errors="replace")
+        except OSError as error:
+            raise Kan2cError(
+                f"cannot read {self._label(file)}: {error.strerror}.",
+                "Name a folder that `kan2c compile` wrote.",
+            ) from error
+
+    @functools.cached_property
+    def module(self) -> types.ModuleType:
+        """NAME.py, the NumPy kernel."""
+        file = f"{self.name}.py"
+        source = self.read(file)
+        try:
+            return load_module(self.name, source)
+        except Exception as error:  # an edited file can raise anything
+            raise Kan2cError(f"{self._label(file)} fails: {printable(error)}.", _AGAIN) from error
+
+    def run(self, x: ArrayLike) -> Float32:
+        """The NumPy kernel: (..., inputs) to (..., outputs). `build().run` is much faster."""
+        y: Float32 = self.module.run(x)
+        return y
+
+    def build(self, flags: Sequence[str] = NATIVE_FLAGS, compiler: Sequence[str] = ()) -> Library:
+        """Build and load the C, by default with $CC or cc, for this machine's instructions."""
+        return Library(self.directory, self.name, flags, compiler)
+
+
+def load_module(name: str, source: str) -> types.ModuleType:
+    """Without `import`, which would cache an older module of the same name."""
+    module = types.ModuleType(name)
+    exec(compile(source, f"{name}.py", "exec"), vars(module))
+    return module
+
+
+def constants_digest(c_source: str, numpy_source: str) -> str:
+    """Of every hexadecimal constant, so that edits to comments and spacing do not count."""
+    constants = re.findall(r"-?0x[\w.+-]+", c_source) + re.findall(r"\n[0-9a-f]{8,}", numpy_source)
+    return hashlib.sha256("".join(constants).encode()).hexdigest()

@@ -1,0 +1,149 @@
+"""Element-wise float32 arithmetic, written once in Python and traced into a `Routine`.
+
+The back ends print a routine and the cost model counts it. Every primitive is exact or correctly
+rounded, so it has the same result in C, on any instruction set, and in NumPy.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+# Each primitive, and the kind of operation that it counts as.
+PRIMITIVES = {
+    "add": "adds",
+    "sub": "adds",
+    "mul": "multiplies",
+    "div": "divides",
+    "sqrt": "divides",
+    "at_most": "compares",
+    "at_least": "compares",
+    "if_less": "compares",
+    "abs": "bitwise",
+    "exponent": "bitwise",
+    "mantissa": "bitwise",
+    "to_exponent": "bitwise",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A primitive applied to operands; without operands, a parameter called `primitive`."""
+
+    primitive: str
+    operands: tuple[Operand, ...] = ()
+
+    def __add__(self, other: Operand) -> Value:
+        return Value("add", (self, other))
+
+    def __sub__(self, other: Operand) -> Value:
+        return Value("sub", (self, other))
+
+    def __rsub__(self, other: float) -> Value:
+        return Value("sub", (other, self))
+
+    def __mul__(self, other: Operand) -> Value:
+        if other == 1:
+            return self
+        if isinstance(other, float | int) and self.primitive == "mul" and self.operands[1] == -1:
+            return Value("mul", (self.operands[0], -other))  # a change of sign is exact
+        return Value("mul", (self, other))
+
+    def __truediv__(self, other: Operand) -> Value:
+        return Value("div", (self, other))
+
+    def __rtruediv__(self, other: float) -> Value:
+        return Value("div", (other, self))
+
+    def __neg__(self) -> Value:
+        return self * -1
+
+    def __abs__(self) -> Value:
+        return Value("abs", (self,))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+Operand = Value | float
+
+
+def sqrt(x: Value) -> Value:
+    return Value("sqrt", (x,))
+
+
+def if_less(a: Operand, b: Operand, then: Operand, otherwise: Operand) -> Value:
+    """`then` where a < b; `otherwise` elsewhere, and where either is NaN."""
+    return Value("if_less", (a, b, then, otherwise))
+
+
+def clamp(x: Value, low: float, high: float) -> Value:
+    """NaN stays NaN. Neither bound may be zero: hardware disagrees on which zero is less."""
+    assert low
+    assert high
+    return Value("at_most", (Value("at_least", (x, low)), high))
+
+
+def exponent(x: Value) -> Value:
+    """The sign and exponent bits as a number: 127 for x in [1, 2)."""
+    return Value("exponent", (x,))
+
+
+def mantissa(x: Value) -> Value:
+    """x with its sign and exponent replaced, to lie in [1, 2)."""
+    return Value("mantissa", (x,))
+
+
+def to_exponent(x: Value) -> Value:
+    """The bits of x shifted left by 23, so that its lowest become the exponent."""
+    return Value("to_exponent", (x,))
+
+
+def horner(t: Value, coefficients: Sequence[Operand]) -> Operand:
+    """The polynomial in t, lowest power first."""
+    result = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        result = t * result + coefficient
+    return result
+
+
+@dataclass(frozen=True)
+class Step:
+    result: str
+    primitive: str
+    operands: tuple[str | float, ...]  # a name, or a constant that is exact in float32
+
+
+@dataclass(frozen=True)
+class Routine:
+    """Straight-line arithmetic with one result."""
+
+    name: str
+    parameters: tuple[str, ...]
+    steps: tuple[Step, ...]
+    result: str | float
+
+    def operations(self) -> Counter[str]:
+        return Counter(PRIMITIVES[step.primitive] for step in self.steps)
+
+
+def trace(name: str, function: Callable[..., Operand], parameters: Sequence[str]) -> Routine:
+    """Record what `function` does to its parameters, computing equal steps once."""
+    steps: dict[tuple[str, tuple[str | float, ...]], Step] = {}
+    names: dict[Value, str] = {}
+
+    def visit(value: Operand) -> str | float:
+        if not isinstance(value, Value):
+            return float(np.float32(value))
+        if not value.operands:
+            return value.primitive
+        if value not in names:
+            key = value.primitive, tuple(map(visit, value.operands))
+            names[value] = steps.setdefault(key, Step(f"v{len(steps)}", *key)).result
+        return names[value]
+
+    result = visit(function(*map(Value, parameters)))
+    return Routine(name, tuple(parameters), tuple(steps.values()), result)

@@ -1,0 +1,98 @@
+"""The error of float32 outputs against a float64 network."""
+
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kan2c.arrays import Float32, Float64
+from kan2c.network import probes
+from kan2c.network.functions import Function
+from kan2c.network.layers import Network
+
+ON_GRID_LIMIT = 2e-5
+OFF_GRID_LIMIT = 1e-4
+# Past this, float32 can overflow inside an edge although its result would fit.
+_LARGEST_VALUE = 1e25
+_PROBES = {
+    "on_grid": (probes.on_grid, ON_GRID_LIMIT),
+    "off_grid": (probes.off_grid, OFF_GRID_LIMIT),
+    "on_knots": (probes.on_knots, OFF_GRID_LIMIT),
+}
+
+
+@dataclass(frozen=True)
+class Error:
+    largest: float
+    limit: float
+    rows: int  # those that count
+    undefined_rows: int  # the network itself gives NaN, or overflows float32
+    sensitive_rows: int  # past the limit, but by no more than rounding the weights moves them
+
+    @property
+    def holds(self) -> bool:
+        return self.largest <= self.limit
+
+    def __str__(self) -> str:
+        aside = {"are undefined": self.undefined_rows, "are ill-conditioned": self.sensitive_rows}
+        notes = "".join(f"; {count:,} more {why}" for why, count in aside.items() if count)
+        return f"{self.largest:.1e} over {self.rows:,} rows (limit {self.limit:.0e}{notes})"
+
+
+def probe_sets(network: Network, rows: int, seed: int) -> dict[str, tuple[Float32, float]]:
+    """Seeded inputs of each kind, with the error that is allowed on them."""
+    rng = np.random.default_rng(seed)
+    return {kind: (make(network, rows, rng), limit) for kind, (make, limit) in _PROBES.items()}
+
+
+def measure_error(
+    network: Network, x: np.ndarray, actual: Float32, limit: float, expected: Float64 | None = None
+) -> Error:
+    """Against `expected`, or else the network.
+
+    Errors are relative to max(1, |y|, the 90th percentile of |y|): near a pole, the largest |y|
+    would hide every other error.
+    """
+    if expected is None:
+        expected = network.evaluate(x, _LARGEST_VALUE)
+    defined = (np.abs(expected) <= _LARGEST_VALUE).all(axis=1)
+    if not defined.any():
+        return Error(0.0, limit, 0, len(x), 0)
+    x, actual, expected = x[defined], actual[defined], expected[defined]
+    scale = np.maximum(np.abs(expected), max(1, np.percentile(np.abs(expected), 90)))
+    errors = np.nan_to_num(np.abs(actual - expected) / scale, nan=np.inf, posinf=np.inf)
+    sensitive = (errors > limit).any(axis=1)
+    if sensitive.any():
+        allowed = limit + 4 * _rounding_noise(network, x[sensitive]) / scale[sensitive]
+        sensitive[sensitive] = (errors[sensitive] <= allowed).all(axis=1)
+    return Error(
+        largest=float(errors[~sensitive].max(initial=0)),
+        limit=limit,
+        rows=int((~sensitive).sum()),
+        undefined_rows=int((~defined).sum()),
+        sensitive_rows=int(sensitive.sum()),
+    )
+
+
+def _rounding_noise(network: Network, x: np.ndarray) -> Float64:
+    """How far outputs move when weights move in float32's last bits, as any float32 code does."""
+    exact = network.evaluate(x, _LARGEST_VALUE)
+    noise = np.zeros_like(exact)
+    for seed in range(4):
+        for size in (2.0**-23, -(2.0**-23)):
+            moved = _perturbed(network, np.random.default_rng(seed), size).evaluate(x)
+            with np.errstate(invalid="ignore"):
+                noise = np.maximum(noise, np.abs(moved - exact))
+    return np.nan_to_num(noise, nan=np.inf, posinf=np.inf)
+
+
+def _perturbed(part: Any, rng: np.random.Generator, size: float) -> Any:
+    if isinstance(part, np.ndarray) and part.dtype.kind == "f":
+        return part * (1 + size * rng.standard_normal(part.shape))
+    if isinstance(part, tuple):
+        return tuple(_perturbed(item, rng, size) for item in part)
+    if is_dataclass(part) and not isinstance(part, Function | type):
+        # Knots are compared exactly, so they get no allowance.
+        names = [field.name for field in fields(part) if field.name != "knots"]
+        return replace(part, **{name: _perturbed(getattr(part, name), rng, size) for name in names})
+    return part

@@ -1,0 +1,80 @@
+"""Times compiled code through each of its interfaces."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kan2c.arrays import Float32
+from kan2c.compiled import Compiled
+from kan2c.errors import Kan2cError
+
+_BATCH_VALUES = 1 << 21
+_ROUNDS = 7
+
+
+@dataclass(frozen=True)
+class Timing:
+    interface: str
+    rows: int  # in each call
+    ns_per_row: float  # the median round
+    spread: float  # slowest round over fastest, less 1
+
+
+def time_rounds(run: Callable[[int], object], seconds: float) -> list[float]:
+    """Seconds for one repeat, in each of several rounds; `run(n)` repeats the work n times."""
+
+    def timed(repeats: int) -> float:
+        start = time.perf_counter()
+        run(repeats)
+        return time.perf_counter() - start
+
+    run(1)
+    repeats = 1
+    while (took := timed(repeats)) < seconds / _ROUNDS / 4:
+        repeats *= 4
+    repeats = max(1, round(repeats * seconds / _ROUNDS / took))
+    return [timed(repeats) / repeats for _ in range(_ROUNDS)]
+
+
+def repeated(function: Callable[..., object], *arguments: object) -> Callable[[int], None]:
+    def run(repeats: int) -> None:
+        for _ in range(repeats):
+            function(*arguments)
+
+    return run
+
+
+def bench(
+    compiled: Compiled | str | os.PathLike[str], rows: int | None = None, seconds: float = 0.3
+) -> list[Timing]:
+    """Time a compiled folder on one thread, on random rows within its grid.
+
+    `rows` is the batch size, and `seconds` the time spent on each interface.
+    """
+    if not isinstance(compiled, Compiled):
+        compiled = Compiled(compiled)
+    library = compiled.build()
+    if rows is None:
+        rows = int(np.clip(_BATCH_VALUES // max(library.inputs, library.outputs), 16, 16384))
+    if not 0 < rows * max(library.inputs, library.outputs) <= 2**28 or seconds <= 0:
+        raise Kan2cError("--rows and --seconds must be positive, and a batch at most 1 GB.")
+    low, high = np.transpose(compiled.report["input_range"])
+    x: Float32 = np.random.default_rng(0).uniform(low, high, (rows, len(low))).astype(np.float32)
+    y = library.run(x)
+    # Each: the rows in a call, the rows in a repeat, and the work.
+    interfaces: dict[str, tuple[int, int, Callable[[int], object]]] = {
+        "C, batch": (rows, rows, lambda n: library.run(x, y, n)),
+        "C, single calls": (1, rows, lambda n: library.run_singly(x, y, n)),
+        "C from Python, single calls": (1, 1, repeated(library.run, x[0])),
+        "NumPy, batch": (rows, rows, repeated(compiled.module.run, x)),
+        "NumPy, single calls": (1, 1, repeated(compiled.module.run, x[0])),
+    }
+    timings = []
+    for interface, (call_rows, repeat_rows, run) in interfaces.items():
+        rounds = time_rounds(run, seconds)
+        ns_per_row = float(np.median(rounds)) / repeat_rows * 1e9
+        timings.append(Timing(interface, call_rows, ns_per_row, max(rounds) / min(rounds) - 1))
+    return timings

@@ -1,0 +1,136 @@
+"""Checks a compiled folder against the model that it should compute."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from kan2c.arrays import Float32
+from kan2c.compiled import Compiled, constants_digest
+from kan2c.errors import Kan2cError
+from kan2c.measure.accuracy import OFF_GRID_LIMIT, measure_error, probe_sets
+from kan2c.measure.data import read_pairs
+from kan2c.network.layers import Network
+from kan2c.network.model import Model
+from kan2c.toolchain.host import NATIVE_FLAGS
+from kan2c.toolchain.library import Library
+
+_EXTREMES = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 1e10, -1e10, 0.0, -0.0, 1e-42], "f")
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class Verification:
+    """True only if every check passed."""
+
+    checks: tuple[Check, ...]
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        width = max(len(check.name) for check in self.checks)
+        return "\n".join(
+            f"{'ok' if check.passed else 'FAIL':4}  {check.name:{width}}  {check.detail}"
+            for check in self.checks
+        )
+
+
+def differing_values(a: Float32, b: Float32) -> int:
+    """By bits, except that any NaN equals any NaN."""
+    return int(((a.view(np.uint32) != b.view(np.uint32)) & ~(np.isnan(a) & np.isnan(b))).sum())
+
+
+def verify_folder(model: Model, compiled: Compiled, data: Path | None) -> Verification:
+    network = model.network
+    pairs = read_pairs(data, network.inputs, network.outputs) if data else None
+    builds = _builds(compiled, network)
+    rows = int(np.clip(2**21 // max(network.shape), 256, 4096))
+    sets = probe_sets(network, rows, seed=1)
+    inputs = {kind: x for kind, (x, _) in sets.items()}
+    inputs["extreme"] = _with_extremes(inputs["on_grid"][:251])
+    if pairs:
+        inputs["data"] = pairs[0].astype(np.float32)
+    outputs = {kind: compiled.run(x) for kind, x in inputs.items()}
+
+    checks = [_constants(compiled)]
+    for label, library in builds.items():
+        checks.append(_same_bits(label, library, list(inputs.values()), list(outputs.values())))
+    counted = 0
+    for kind, (x, limit) in sets.items():
+        error = measure_error(network, x, outputs[kind], limit)
+        counted += error.rows
+        checks.append(Check(f"error {kind.replace('_', ' ')}", error.holds, str(error)))
+    if pairs:
+        error = measure_error(network, pairs[0], outputs["data"], OFF_GRID_LIMIT, pairs[1])
+        counted += error.rows
+        holds = error.holds and error.rows > 0
+        checks.append(Check("error on your data", holds, str(error) + _advice(model) * (not holds)))
+    if not counted:
+        advice = "the model is undefined on every probe; give it inputs that it takes, with --data"
+        checks.append(Check("coverage", False, advice))
+    return Verification(tuple(checks))
+
+
+def _builds(compiled: Compiled, network: Network) -> dict[str, Library]:
+    """Both, since a microcontroller runs the portable code and this machine its SIMD."""
+    flags = {"native": NATIVE_FLAGS, "portable": ("-O2", f"-D{compiled.name.upper()}_PORTABLE")}
+    with ThreadPoolExecutor() as pool:
+        builds = dict(zip(flags, pool.map(compiled.build, flags.values()), strict=True))
+    for sizes in [(compiled.module.INPUTS, compiled.module.OUTPUTS)] + [
+        (library.inputs, library.outputs) for library in builds.values()
+    ]:
+        if sizes != (network.inputs, network.outputs):
+            raise Kan2cError(
+                f"the compiled code maps {sizes[0]} inputs to {sizes[1]} outputs, "
+                f"and the model {network.inputs} to {network.outputs}.",
+                "Name the model that this folder was compiled from.",
+            )
+    return builds
+
+
+def _with_extremes(x: Float32) -> Float32:
+    """Each row gets one value that no grid covers."""
+    rng, x = np.random.default_rng(2), x.copy()
+    x[np.arange(len(x)), rng.integers(x.shape[1], size=len(x))] = rng.choice(_EXTREMES, len(x))
+    return x
+
+
+def _constants(compiled: Compiled) -> Check:
+    """Probes cannot reach every table entry, such as those of another instruction set."""
+    digest = constants_digest(*(compiled.read(compiled.name + end) for end in (".c", ".py")))
+    same = digest == compiled.report["constants_sha256"]
+    return Check("constants", same, "as generated" if same else "changed since they were generated")
+
+
+def _same_bits(label: str, library: Library, xs: list[Float32], ys: list[Float32]) -> Check:
+    differing = sum(
+        differing_values(run(x), y)
+        for run in (library.run, library.run_singly)
+        for x, y in zip(xs, ys, strict=True)
+    )
+    self_test = library.self_test()
+    detail = (
+        f"{differing:,} of {2 * sum(y.size for y in ys):,} values differ, in batches and single "
+        f"calls; self-test {'fails' if self_test else 'passes'}"
+    )
+    return Check(f"{label} C = NumPy", not (differing or self_test), detail)
+
+
+def _advice(model: Model) -> str:
+    assumed = "".join(f"\n        assumed: {assumption}" for assumption in model.assumptions)
+    return (
+        "\n      The outputs must be the model's own, not its training labels. If they are, the"
+        f"\n      model does something that its file does not show, such as scaling.{assumed}"
+    )

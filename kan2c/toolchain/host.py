@@ -1,0 +1,59 @@
+"""Builds C into a shared library with the machine's own compiler."""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cffi
+
+from kan2c.errors import Kan2cError, printable
+
+_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+NATIVE_FLAGS = ("-O2", "-march=native") if _IS_X86 else ("-O2",)
+
+
+def find_compiler() -> list[str]:
+    """The command in $CC, or else the first of cc, gcc and clang."""
+    named = shlex.split(os.environ.get("CC", ""))
+    for command in [named] if named else [["cc"], ["gcc"], ["clang"]]:
+        if shutil.which(command[0]):
+            return command
+    raise Kan2cError(
+        f"the C compiler {printable(named[0])} was not found."
+        if named
+        else "no C compiler was found.",
+        "Install gcc or clang, or set CC to one. Only `kan2c compile` and `inspect` work without.",
+    )
+
+
+def load_library(
+    sources: Sequence[Path], declarations: str, flags: Sequence[str], compiler: Sequence[str] = ()
+) -> tuple[cffi.FFI, Any]:
+    """Every build has a path of its own, since reopening one path would run the old code."""
+    with tempfile.TemporaryDirectory(prefix="kan2c-", ignore_cleanup_errors=True) as folder:
+        library = Path(folder, "model.so")
+        command = [*(compiler or find_compiler()), *flags, "-shared", "-fPIC", "-o", str(library)]
+        command += [str(source.absolute()) for source in sources]
+        built = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if built.returncode:
+            lines = built.stderr.splitlines()
+            first = next((line for line in lines if "error" in line), lines[0] if lines else "")
+            raise Kan2cError(
+                f"{printable(command[0])} could not build the C: {printable(first, 400)}",
+                "If the files were edited, run `kan2c compile` again.",
+            )
+        ffi = cffi.FFI()
+        ffi.cdef(declarations)
+        try:
+            return ffi, ffi.dlopen(str(library))
+        except OSError as error:
+            raise Kan2cError(
+                f"the built library does not load: {printable(error, 400)}",
+                "CC must name a compiler for this machine, not a cross compiler.",
+            ) from error

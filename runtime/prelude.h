@@ -1,0 +1,21 @@
+/* A fused multiply-add rounds once where NumPy rounds twice, so it is switched off here. The
+ * second GCC option keeps memset and memcpy out of a link without a C library. */
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "This file needs IEEE 754 arithmetic: build it without -ffast-math, or add -fno-fast-math."
+#endif
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("fp-contract=off", "no-tree-loop-distribute-patterns")
+#elif defined(_MSC_VER) && !defined(__clang__)
+#pragma fp_contract(off)
+#else
+#pragma STDC FP_CONTRACT OFF
+#endif
+
+/* Sizes reach these functions as constants, which inlining turns into straight code. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define KAN2C_INLINE static inline __attribute__((always_inline, unused))
+#elif defined(__GNUC__)
+#define KAN2C_INLINE static inline __attribute__((unused))
+#else
+#define KAN2C_INLINE static inline
+#endif
