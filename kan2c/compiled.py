@@ -53,7 +53,9 @@ class Compiled:
         file = f"{self.name}.py"
         source = self.read(file)
         try:
-            return load_module(self.name, source)
+            module = load_module(self.name, source)
+            module.run([0.0] * module.INPUTS)
+            return module
         except Exception as error:  # an edited file can raise anything
             raise Kan2cError(f"{self._label(file)} fails: {printable(error)}.", _AGAIN) from error
 

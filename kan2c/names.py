@@ -10,7 +10,7 @@ _C_KEYWORDS = """auto break case char const continue default do double else enum
 goto if inline int long register restrict return short signed sizeof static struct switch typedef
 union unsigned void volatile while"""
 # NAME.h or NAME.py would hide these from the generated code itself.
-_NEEDED = "numpy stddef stdint stdlib immintrin features"
+_NEEDED = "numpy stddef stdint stdlib immintrin emmintrin xmmintrin features"
 _RESERVED = {*_C_KEYWORDS.split(), *_NEEDED.split(), *keyword.kwlist}
 
 

@@ -5,7 +5,7 @@
 #define KAN2C_ALIGNED
 #endif
 #if KAN2C_LANES > 1 && (defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8))
-#define KAN2C_UNROLL _Pragma("GCC unroll 32")
+#define KAN2C_UNROLL _Pragma("GCC unroll 16")
 #else
 #define KAN2C_UNROLL
 #endif
@@ -27,7 +27,7 @@ KAN2C_INLINE size_t kan2c_locate(const float *knots, size_t n, float x)
     return below + reached;
 }
 
-#if KAN2C_LANES > 1
+#ifdef KAN2C_LOOKUP
 /* The same, for an x in each lane. */
 KAN2C_INLINE kan2c_index kan2c_locate_lanes(const float *knots, size_t n, kan2c_vec x)
 {
@@ -36,7 +36,9 @@ KAN2C_INLINE kan2c_index kan2c_locate_lanes(const float *knots, size_t n, kan2c_
     for (size_t k = 0; k < n; ++k) segment = kan2c_index_advance(segment, kan2c_splat(knots[k]), x);
     return segment;
 }
+#endif
 
+#if KAN2C_LANES > 1
 KAN2C_INLINE void kan2c_transpose(const float *from, size_t rows, size_t columns, size_t from_stride, float *to, size_t to_stride)
 {
     const size_t tiled_rows = rows - rows % 4, tiled_columns = columns - columns % 4;

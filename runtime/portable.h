@@ -1,4 +1,4 @@
-/* Portable C99: a vector is one float. docs/architecture.md defines the primitives. */
+/* Portable C99: a vector is one float. */
 #define KAN2C_LANES 1
 
 typedef float kan2c_vec;

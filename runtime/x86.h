@@ -1,6 +1,10 @@
-/* What AVX2 and AVX-512 share. Part of a vector moves in pieces, never under a mask: a masked
+/* What the x86 headers share. Part of a vector moves in pieces, never under a mask: a masked
  * store cannot forward to the next layer's load, and is slow on AMD. */
+#ifdef __AVX2__
 #include <immintrin.h>
+#else
+#include <emmintrin.h>
+#endif
 
 KAN2C_INLINE __m128 kan2c_load4(const float *p, size_t n)
 {
@@ -19,6 +23,7 @@ KAN2C_INLINE void kan2c_store4(float *p, __m128 x, size_t n)
     if (n == 3) _mm_store_ss(p + 2, _mm_movehl_ps(x, x));
 }
 
+#ifdef __AVX2__
 KAN2C_INLINE __m256 kan2c_load8(const float *p, size_t n)
 {
     if (n >= 8) return _mm256_loadu_ps(p);
@@ -32,6 +37,7 @@ KAN2C_INLINE void kan2c_store8(float *p, __m256 x, size_t n)
     else kan2c_store4(p, _mm256_castps256_ps128(x), n);
     if (n > 4 && n < 8) kan2c_store4(p + 4, _mm256_extractf128_ps(x, 1), n - 4);
 }
+#endif
 
 KAN2C_INLINE void kan2c_transpose4(const float *from, size_t from_stride, float *to, size_t to_stride)
 {

@@ -34,9 +34,9 @@ def plan_single(program: Program, layouts: list[Layout]) -> Plan:
     return _plan(program, layouts, ["rows"] * len(layouts), rows=1)
 
 
-def plan_batch(program: Program, layouts: list[Layout]) -> Plan:
+def plan_batch(program: Program, layouts: list[Layout], lookups: bool) -> Plan:
     """Blocks as tall as the stack budget allows; by rows if that is less than a vector."""
-    schedules = _schedules(program, layouts)
+    schedules = _schedules(program, layouts, lookups)
     row_bytes = max(1, _plan(program, layouts, schedules, rows=1).stack_bytes)
     rows = min(_MOST_BLOCK_ROWS, _BATCH_STACK_BYTES // row_bytes)
     if rows >= WIDEST_VECTOR:
@@ -45,12 +45,14 @@ def plan_batch(program: Program, layouts: list[Layout]) -> Plan:
     return _plan(program, layouts, ["rows"] * len(layouts), max(1, min(_MOST_BLOCK_ROWS, rows)))
 
 
-def _schedules(program: Program, layouts: list[Layout]) -> list[Schedule]:
+def _schedules(program: Program, layouts: list[Layout], lookups: bool) -> list[Schedule]:
     """A kernel with no preference follows the first that reads its result."""
     wanted: dict[int, Schedule] = {}
     schedules: list[Schedule] = []
     for number in range(len(layouts), 0, -1):
-        schedules.append(layouts[number - 1].batch or wanted.get(number, "rows"))
+        layout = layouts[number - 1]
+        preferred = "rows" if layout.lane_tables and not lookups else layout.batch
+        schedules.append(preferred or wanted.get(number, "rows"))
         wanted |= {source.number: schedules[-1] for source in program.kernels[number - 1].sources()}
     return schedules[::-1]
 

@@ -30,14 +30,14 @@ Schedule = Literal["rows", "lanes"]
 LOOKUP_ENTRIES = 32  # the most that the `lookup` primitive indexes
 TILE_OUTPUTS = 128  # eight of the widest vectors
 PREPARED_INPUTS = 32  # inputs whose basis values are held at once
-_TILE_BYTES = 28 * 1024  # of table in use at once: most of a level 1 cache
+_TILE_BYTES = 30 * 1024  # of table in use at once: most of a level 1 cache
 
 
 @dataclass(frozen=True)
 class Layout:
     tables: dict[str, np.ndarray]
     batch: Schedule | None  # None where either is as fast
-    lane_tables: dict[str, np.ndarray] = field(default_factory=dict)  # in SIMD builds only
+    lane_tables: dict[str, np.ndarray] = field(default_factory=dict)  # for the `lookup` primitive
     scratch_bytes: int = 0  # of the kernel's own, for each row
     cached_inputs: int = 0  # of a tiled kernel
 
@@ -87,7 +87,7 @@ def _polynomials(kernel: Polynomials, tables: dict[str, np.ndarray]) -> Layout:
     if segments.count > LOOKUP_ENTRIES:
         return Layout(tables, "rows")
     by_edge = kernel.coefficients.transpose(0, 3, 2, 1).reshape(kernel.x.width, -1, segments.count)
-    lookups = np.concatenate([segments.origins[:, None], segments.scales[:, None], by_edge], axis=1)
+    lookups = np.concatenate([segments.frames.swapaxes(1, 2), by_edge], axis=1)
     lookups = np.pad(lookups, [(0, 0), (0, 0), (0, -segments.count % 16)])
     return Layout(tables, "lanes", {"lookups": lookups})
 

@@ -25,7 +25,7 @@ def float_literals(values: np.ndarray) -> np.ndarray:
 
 
 def _joined(characters: np.ndarray) -> str:
-    return characters[characters != 0].tobytes().decode()
+    return str(characters[characters != 0].tobytes(), "ascii")
 
 
 def float_literal(value: float) -> str:

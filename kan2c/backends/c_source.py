@@ -14,10 +14,12 @@ from kan2c.backends.rendering import distinct, kind, render
 from kan2c.compiler.arithmetic import Routine
 from kan2c.compiler.program import Program
 
-# The compiler's macros choose the first that holds; without any, the portable header serves.
-INSTRUCTION_SETS = (
-    ("defined(__AVX512F__)", ("x86.h", "avx512.h")),
-    ("defined(__AVX2__)", ("x86.h", "avx2.h")),
+# Each header applies under its macro, until one has defined a vector; failing that, portable.h.
+RUNTIME_HEADERS = (
+    ("__SSE2__", "x86.h"),
+    ("__AVX512F__", "avx512.h"),
+    ("__AVX2__", "avx2.h"),
+    ("__SSE2__", "sse2.h"),
 )
 
 
@@ -38,12 +40,16 @@ class CSource:
         self._program, self._name = program, name
         self._layouts = [c_layout.layout(kernel) for kernel in program.kernels]
         self._single = plan_single(program, self._layouts)
-        self._batch = plan_batch(program, self._layouts)
+        self._batches = {
+            "defined(KAN2C_LOOKUP)": plan_batch(program, self._layouts, lookups=True),
+            "KAN2C_LANES > 1": plan_batch(program, self._layouts, lookups=False),
+        }
 
     def memory(self) -> Memory:
         tables = sum(t.nbytes for layout in self._layouts for t in layout.tables.values())
         more = sum(t.nbytes for layout in self._layouts for t in layout.lane_tables.values())
-        return Memory(tables, self._single.stack_bytes, tables + more, self._batch.stack_bytes)
+        batch_stack = max(plan.stack_bytes for plan in self._batches.values())
+        return Memory(tables, self._single.stack_bytes, tables + more, batch_stack)
 
     def header(self) -> str:
         return self._named(render("c/header.h", program=self._program))
@@ -70,11 +76,11 @@ class CSource:
         text = render(
             "c/source.c",
             runtime=lambda name: files("kan2c.runtime").joinpath(name).read_text().rstrip(),
-            instruction_sets=INSTRUCTION_SETS,
+            headers=RUNTIME_HEADERS,
             routines=[_function(routine, name) for routine, name in names.items()],
             kernels=kernels,
             single=self._single,
-            batch=self._batch,
+            batches=self._batches,
         )
         return self._named(text)
 

@@ -39,6 +39,6 @@ def identify(saved: Any) -> Function:
             case plain, _ if plain in ACTIVATIONS:
                 return ACTIVATIONS[plain]
     raise Kan2cError(
-        f"its base function, {printable(package)}.{printable(name)}, or a setting of it, is unknown.",
+        f"its base function {printable(f'{package}.{name}')} is unknown, or has unknown settings.",
         f"If it equals a known one, pass {_CHOICES}.",
     )

@@ -34,7 +34,7 @@ def flatten(saved: Any) -> Contents:
     for value, name, home, in_module, depth in pending:
         if depth > _MAX_DEPTH or len(pending) > _MAX_ENTRIES:
             raise Kan2cError(
-                f"its containers nest over {_MAX_DEPTH} deep or hold over {_MAX_ENTRIES:,} entries.",
+                f"it nests over {_MAX_DEPTH} deep or holds over {_MAX_ENTRIES:,} entries.",
                 "Save the model's state_dict alone.",
             )
         if isinstance(value, torch.Tensor):

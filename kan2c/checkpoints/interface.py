@@ -9,9 +9,11 @@ from kan2c.errors import Kan2cError
 from kan2c.network.layers import Affine, Columns, Layer
 from kan2c.options import ImportOptions, flag
 
+_IDLE = {"mean": 0.0, "std": 1.0}
+
 
 def wrap(layers: list[Layer], options: ImportOptions, assumptions: list[str]) -> list[Layer]:
-    """The model sees (x[columns] - input_mean) / input_std; y * output_std + output_mean returns."""
+    """The model sees (x[columns] - mean) / std, and the caller gets y * std + mean."""
     columns = _columns(layers[0].inputs, options, assumptions)
     input_mean, input_std = (_for_kept(options, f"input_{name}", columns) for name in _IDLE)
     outputs = [layers[-1].outputs]
@@ -20,9 +22,6 @@ def wrap(layers: list[Layer], options: ImportOptions, assumptions: list[str]) ->
         raise Kan2cError("--input-std has a zero.", "Give 1 for a column that is not scaled.")
     scaling = Affine(1 / input_std, -input_mean / input_std)
     return [columns, scaling, *layers, Affine(output_std, output_mean)]
-
-
-_IDLE = {"mean": 0.0, "std": 1.0}
 
 
 def _columns(needed: int, options: ImportOptions, assumptions: list[str]) -> Columns:

@@ -61,7 +61,7 @@ def _layer(
     mask, base_scale, spline_scale = (
         reading.take(at + name, inputs, outputs) for name in ("mask", "scale_base", "scale_sp")
     )
-    terms = [
+    terms: list[Term] = [
         Splines(knots, coefficients.swapaxes(1, 2) * (mask * spline_scale)[:, None]),
         Base(base, mask * base_scale),
         *_formulas(reading, config, index, inputs, outputs),
@@ -110,7 +110,7 @@ def _arities(
         and sum(products) - len(products) == extra
     ):
         raise Kan2cError(
-            f"mult_arity does not turn the {subnodes} subnodes of layer {index} into {nodes} nodes.",
+            f"mult_arity does not turn layer {index}'s {subnodes} subnodes into {nodes} nodes.",
             "Pass --mult-arity as the model was built with it.",
         )
     return np.array([1] * (nodes - len(products)) + list(products), dtype=np.intp)

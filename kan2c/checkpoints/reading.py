@@ -61,7 +61,7 @@ class Reading:
         values: Float64 = tensor.detach().to("cpu", torch.float64, copy=True).numpy()
         if bad := np.count_nonzero(~(np.abs(values) <= _LARGEST_FLOAT32)):
             raise Kan2cError(
-                f"{self.label(name)} has {bad} non-finite weights (NaN, infinite or beyond float32).",
+                f"{self.label(name)} has {bad} non-finite weights (NaN, or infinite in float32).",
                 "Training diverged; use an earlier checkpoint, or train again.",
             )
         return values

@@ -8,7 +8,7 @@ from kan2c.checkpoints.contents import Contents
 from kan2c.errors import Kan2cError, listed, printable
 
 PYKAN_LAYER = re.compile(r"(.*\.|)act_fun\.(\d+)\.coef", re.S)
-CHAINED_LAYER = re.compile(r"(.*?\.|)(?:(\d+)\.)?(spline_weight|spline_linear\.weight)", re.S)
+CHAINED_LAYER = re.compile(r"(|.*?\.)(?:(\d+)\.)?(spline_weight|spline_linear\.weight)", re.S)
 
 
 def select(contents: Contents, key: str | None) -> tuple[str, Contents, list[str]]:

@@ -29,7 +29,8 @@ def _costs(facts: dict[str, Any]) -> list[tuple[str, str]]:
         ),
         (
             "RAM",
-            f"{facts['ram_bytes']:,} bytes of stack buffers ({facts['simd_ram_bytes']:,} in SIMD batches)",
+            f"{facts['ram_bytes']:,} bytes of stack buffers "
+            f"({facts['simd_ram_bytes']:,} in SIMD batches)",
         ),
     ]
 
@@ -64,5 +65,5 @@ def _error(kind: str, error: dict[str, Any]) -> str:
     figure = f"{largest:.1e}" if error["rows"] else "not measurable"
     notes = " (OVER THE LIMIT)" * (largest > error["limit"])
     if error["sensitive_rows"]:
-        notes += f" (more on {error['sensitive_rows']} ill-conditioned rows)"
+        notes += f" ({error['sensitive_rows']} rows are ill-conditioned in float32)"
     return f"{figure} {kind.replace('_', ' ')}{notes}"

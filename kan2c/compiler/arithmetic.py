@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class Value:
         if other == 1:
             return self
         if isinstance(other, float | int) and self.primitive == "mul" and self.operands[1] == -1:
-            return Value("mul", (self.operands[0], -other))  # a change of sign is exact
+            return cast(Value, self.operands[0]) * -other  # a change of sign is exact
         return Value("mul", (self, other))
 
     def __truediv__(self, other: Operand) -> Value:

@@ -25,6 +25,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 _PI_PARTS = tuple(map(float.fromhex, ("0x1.92p+1", "0x1.fp-11", "0x1.6ap-16", "0x1.110b46p-25")))
 
 _EXP2 = (1.0, 0.693147, 0.24022242, 0.055507336, 0.009671513, 0.0013264727)  # |f| <= 1/2
+_EXP2_RATIO = (25.039127, 8.677846)  # 2^f = (a + f^2 + b f) / (a + f^2 - b f), |f| <= 1/2
 _SIN = (-0.16666658, 0.008333011, -0.00019805404, 2.5962695e-06)  # |x| <= 1.62
 _TANH = (-0.33333144, 0.13325879, -0.053045493, 0.017241491)  # |x| <= 1/2
 _ATANH = (0.33333406, 0.19986354, 0.15003324)  # |x| <= 0.18
@@ -50,12 +51,24 @@ def _round(x: Value) -> Value:
     return (x + _ROUNDER) - _ROUNDER
 
 
-def exp(x: Value) -> Value:
-    """Zero below -87.7, and infinite above 88.4."""
+def _split_exp(x: Value) -> tuple[Value, Value]:
+    """A power of two and an f within 1/2 of zero, such that exp(x) = power 2^f."""
     power = clamp(x * math.log2(math.e), -127, 128)
     biased = power + (_ROUNDER + 127)
-    fraction = power - (biased - (_ROUNDER + 127))
-    return to_exponent(biased) * horner(fraction, _EXP2)
+    return to_exponent(biased), power - (biased - (_ROUNDER + 127))
+
+
+def exp(x: Value) -> Value:
+    """Zero below -87.7, and infinite above 88.4."""
+    power, fraction = _split_exp(x)
+    return power * horner(fraction, _EXP2)
+
+
+def sigmoid(x: Value) -> Value:
+    """1 / (1 + exp(-x)). A division is needed anyway, so 2^f is a ratio, which is shorter."""
+    power, fraction = _split_exp(-x)
+    even, odd = fraction * fraction + _EXP2_RATIO[0], fraction * _EXP2_RATIO[1]
+    return (even - odd) / ((even - odd) + power * (even + odd))
 
 
 def log(x: Value) -> Value:

@@ -16,10 +16,18 @@ from kan2c.errors import Kan2cError
 
 _CALLS: dict[Any, Callable[[Value], Value]] = {
     sympy.Abs: abs,
-    **{
-        getattr(sympy, name): getattr(elementary, name)
-        for name in "exp log sin cos tan tanh asin acos atan atanh erf sign".split()
-    },
+    sympy.exp: elementary.exp,
+    sympy.log: elementary.log,
+    sympy.sin: elementary.sin,
+    sympy.cos: elementary.cos,
+    sympy.tan: elementary.tan,
+    sympy.tanh: elementary.tanh,
+    sympy.asin: elementary.asin,
+    sympy.acos: elementary.acos,
+    sympy.atan: elementary.atan,
+    sympy.atanh: elementary.atanh,
+    sympy.erf: elementary.erf,
+    sympy.sign: elementary.sign,
 }
 
 
@@ -33,14 +41,24 @@ def _lower(expression: sympy.Expr, x: Value) -> Value:
         return x
     if expression.is_Add:
         return _combine(operator.add, expression.args, x)
+    if power := _sigmoid_power(expression):
+        return elementary.sigmoid(_lower(-power[0], x))
     if expression.is_Mul or expression.is_Pow:
         return _quotient(expression, x)
     if expression.func in _CALLS:
         return _CALLS[expression.func](_lower(expression.args[0], x))
-    match expression:
-        case sympy.Piecewise(args=((then, sympy.StrictLessThan() as test), (other, sympy.true))):
+    match [tuple(piece) for piece in expression.args] if expression.is_Piecewise else None:
+        case [(then, sympy.StrictLessThan() as test), (other, sympy.true)]:
             return if_less(*(lower_expression(part, x) for part in (*test.args, then, other)))
     raise Kan2cError(f"cannot compile the expression {expression}.")
+
+
+def _sigmoid_power(expression: sympy.Expr) -> tuple[sympy.Expr, ...]:
+    """(u,) for 1 / (1 + exp(u)), and otherwise nothing."""
+    match expression:
+        case sympy.Pow(args=(sympy.Add(args=(1, sympy.exp(args=power))), -1)):
+            return tuple(power)
+    return ()
 
 
 def _combine(operation: Callable[[Value, Operand], Value], parts: Any, x: Value) -> Value:
@@ -52,8 +70,9 @@ def _combine(operation: Callable[[Value, Operand], Value], parts: Any, x: Value)
 
 def _quotient(expression: sympy.Expr, x: Value) -> Value:
     factors = sympy.Mul.make_args(expression)
-    below = [1 / factor for factor in factors if factor.is_Pow and factor.exp.is_negative]
-    above = [factor for factor in factors if not (factor.is_Pow and factor.exp.is_negative)]
+    divisors = [f for f in factors if f.is_Pow and f.exp.is_negative and not _sigmoid_power(f)]
+    above = [factor for factor in factors if factor not in divisors]
+    below = [1 / factor for factor in divisors]
     if below:
         return lower_expression(sympy.Mul(*above), x) / _combine(operator.mul, below, x)
     if expression.is_Mul:

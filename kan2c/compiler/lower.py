@@ -63,8 +63,8 @@ class _Builder:
             case Products(arities):
                 return self.add(Multiply(x, arities))
             case Affine(scale, offset):
-                origin = -offset / scale
-                origin = _single(np.where(np.abs(origin) < 1e30, origin, 0))
+                root = -offset / scale
+                origin = _single(np.where(np.abs(root) < 1e30, root, 0))
                 rest = offset + origin * scale
                 return self.add(Rescale(x, _single(np.column_stack([origin, scale, rest]))))
             case Edges():
@@ -96,7 +96,7 @@ class _Builder:
         self, splines: Splines, x: Vector, start: Vector | Float32, base: BaseTerm | None
     ) -> Vector:
         degree, coefficients = splines.degree, splines.coefficients
-        segments = locate_segments(splines.knots)
+        segments = locate_segments(splines.knots, degree)
         basis = basis_polynomials(splines.knots, degree, segments)
         first = first_basis(segments.count, degree)
         if coefficients.shape[2] > NARROW_OUTPUTS:

@@ -17,7 +17,6 @@ from kan2c.compiler.routines import (
     AFFINE,
     INVERSE_SPREAD,
     NORMALISED,
-    POSITION,
     SQUARED_DEVIATION,
     dot,
     polynomial,
@@ -40,7 +39,7 @@ Work = list[tuple[int, Routine | str]]
 def _locating(segments: Segments) -> Work:
     """A binary search for each input; SIMD code compares with every knot instead."""
     inputs, knots = segments.knots.shape
-    return [(inputs * ((knots - 1).bit_length() + 1), "compares"), (inputs, POSITION)]
+    return [(inputs * ((knots - 1).bit_length() + 1), "compares"), (inputs, segments.position)]
 
 
 def _summing(edges: int, edge: Routine) -> Work:

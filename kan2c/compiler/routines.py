@@ -1,7 +1,6 @@
 """The arithmetic inside each kernel."""
 
 import functools
-import operator
 import re
 
 from kan2c.compiler import elementary
@@ -9,10 +8,11 @@ from kan2c.compiler.arithmetic import Operand, Routine, Value, horner, sqrt, tra
 from kan2c.compiler.expressions import lower_expression
 from kan2c.network.functions import Function
 
-# Subtracting first keeps the low bits of an x that lies far from zero.
-POSITION = trace(
-    "position", lambda x, origin, scale: (x - origin) * scale, ["x", "origin", "scale"]
+OFFSET = trace("offset", lambda x, origin: x - origin, ["x", "origin"])
+SCALED_OFFSET = trace(
+    "scaled_offset", lambda x, origin, scale: (x - origin) * scale, ["x", "origin", "scale"]
 )
+# Subtracting first keeps the low bits of an x that lies far from zero.
 AFFINE = trace(
     "affine",
     lambda x, origin, scale, offset: (x - origin) * scale + offset,
@@ -82,6 +82,7 @@ def dot(terms: int) -> Routine:
     """w0 c0 + w1 c1 + ..., added from the left."""
 
     def total(*values: Value) -> Operand:
-        return functools.reduce(operator.add, map(operator.mul, values[::2], values[1::2]))
+        first, *rest = (w * c for w, c in zip(values[::2], values[1::2], strict=True))
+        return sum(rest, start=first)
 
     return trace(f"dot_{terms}", total, [f"{name}{n}" for n in range(terms) for name in "wc"])

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kan2c.arrays import Float32, Float64, Indices
+from kan2c.compiler.arithmetic import Routine
+from kan2c.compiler.routines import OFFSET, SCALED_OFFSET
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,12 +14,13 @@ class Segments:
     """Where an input lies. Its segment is the number of its knots that are at most x.
 
     The first and last segments lie beyond the knots. Within a segment, a polynomial's variable
-    is t = (x - origin) * scale, which runs from -1 to 1 however narrow the segment is.
+    is t = (x - origin) * scale, measured from its middle. Scales are needed only where powers of
+    a very narrow or very wide segment would leave float32's range.
     """
 
     knots: Float32  # (inputs, segments - 1)
     origins: Float32  # (inputs, segments)
-    scales: Float32  # (inputs, segments)
+    scales: Float32 | None  # (inputs, segments)
 
     @property
     def count(self) -> int:
@@ -25,21 +28,26 @@ class Segments:
 
     @property
     def frames(self) -> Float32:
-        """(inputs, segments, 2): each origin beside its scale."""
-        return np.dstack([self.origins, self.scales])
+        """(inputs, segments, n): what `position` takes after x."""
+        return np.dstack([self.origins] if self.scales is None else [self.origins, self.scales])
+
+    @property
+    def position(self) -> Routine:
+        return OFFSET if self.scales is None else SCALED_OFFSET
 
 
-def locate_segments(knots: Float64) -> Segments:
+def locate_segments(knots: Float64, degree: int) -> Segments:
     # Rounding up makes a float32 x reach the rounded knot exactly when it reaches the true one.
     rounded = knots.astype(np.float32)
     rounded = np.where(rounded < knots, np.nextafter(rounded, np.float32(np.inf)), rounded)
     widths = np.diff(rounded.astype(np.float64))
-    scales = np.where(widths > 0, 2 / np.maximum(widths, 1e-37), 0)
+    scales = np.where(widths > 0, 2 / np.maximum(widths, 1e-37), 1)
+    moderate = (degree * np.abs(np.log2(scales)) < 50).all()
     origins, scales = (
         np.pad(inner.astype(np.float32), [(0, 0), (1, 1)])
         for inner in (rounded[:, :-1] + widths / 2, scales)
     )
-    return Segments(rounded, origins, scales)
+    return Segments(rounded, origins, None if moderate else scales)
 
 
 def first_basis(segments: int, degree: int) -> Indices:
@@ -54,9 +62,9 @@ def basis_polynomials(knots: Float64, degree: int, segments: Segments) -> Float6
     This is Cox and de Boor's recursion on polynomials. As in pykan, a function with an empty
     span on either side is zero.
     """
-    used = segments.scales > 0
+    used = np.pad(np.diff(segments.knots) > 0, [(0, 0), (1, 1)])
     origins = segments.origins.astype(np.float64)[..., None]
-    half_widths = np.where(used, 1 / np.where(used, segments.scales, 1).astype(np.float64), 0)
+    units = 1 / np.where(used, 1 if segments.scales is None else segments.scales, 1).astype(float)
     index = first_basis(segments.count, degree)[:, None] + np.arange(2 * degree + 2)
     window = knots[:, index]
     inside = index[:, :-1] == np.arange(segments.count)[:, None] - 1
@@ -69,5 +77,5 @@ def basis_polynomials(knots: Float64, degree: int, segments: Segments) -> Float6
         up = values[..., :-1] * (valid / np.where(valid, rise, 1))[:, :, None]
         down = values[..., 1:] * (valid / np.where(valid, fall, 1))[:, :, None]
         values = up * (origins - start)[:, :, None] + down * (end - origins)[:, :, None]
-        values[:, :, 1:] += (up - down)[:, :, :-1] * half_widths[..., None, None]
+        values[:, :, 1:] += (up - down)[:, :, :-1] * units[..., None, None]
     return values

@@ -14,6 +14,7 @@ ON_GRID_LIMIT = 2e-5
 OFF_GRID_LIMIT = 1e-4
 # Past this, float32 can overflow inside an edge although its result would fit.
 _LARGEST_VALUE = 1e25
+_MOST_SET_ASIDE = 0.1
 _PROBES = {
     "on_grid": (probes.on_grid, ON_GRID_LIMIT),
     "off_grid": (probes.off_grid, OFF_GRID_LIMIT),
@@ -34,8 +35,8 @@ class Error:
         return self.largest <= self.limit
 
     def __str__(self) -> str:
-        aside = {"are undefined": self.undefined_rows, "are ill-conditioned": self.sensitive_rows}
-        notes = "".join(f"; {count:,} more {why}" for why, count in aside.items() if count)
+        aside = {"undefined": self.undefined_rows, "ill-conditioned": self.sensitive_rows}
+        notes = "".join(f"; {count:,} {why}" for why, count in aside.items() if count)
         return f"{self.largest:.1e} over {self.rows:,} rows (limit {self.limit:.0e}{notes})"
 
 
@@ -61,14 +62,16 @@ def measure_error(
     x, actual, expected = x[defined], actual[defined], expected[defined]
     scale = np.maximum(np.abs(expected), max(1, np.percentile(np.abs(expected), 90)))
     errors = np.nan_to_num(np.abs(actual - expected) / scale, nan=np.inf, posinf=np.inf)
-    sensitive = (errors > limit).any(axis=1)
+    sensitive = np.asarray((errors > limit).any(axis=1))
     if sensitive.any():
         allowed = limit + 4 * _rounding_noise(network, x[sensitive]) / scale[sensitive]
         sensitive[sensitive] = (errors[sensitive] <= allowed).all(axis=1)
+    # Rows beside a pole are set aside. A model that float32 cannot hold at all is not excused.
+    counted = ~sensitive if sensitive.mean() <= _MOST_SET_ASIDE else np.ones_like(sensitive)
     return Error(
-        largest=float(errors[~sensitive].max(initial=0)),
+        largest=float(errors[counted].max(initial=0)),
         limit=limit,
-        rows=int((~sensitive).sum()),
+        rows=int(counted.sum()),
         undefined_rows=int((~defined).sum()),
         sensitive_rows=int(sensitive.sum()),
     )
@@ -78,21 +81,20 @@ def _rounding_noise(network: Network, x: np.ndarray) -> Float64:
     """How far outputs move when weights move in float32's last bits, as any float32 code does."""
     exact = network.evaluate(x, _LARGEST_VALUE)
     noise = np.zeros_like(exact)
-    for seed in range(4):
-        for size in (2.0**-23, -(2.0**-23)):
-            moved = _perturbed(network, np.random.default_rng(seed), size).evaluate(x)
-            with np.errstate(invalid="ignore"):
-                noise = np.maximum(noise, np.abs(moved - exact))
+    rng = np.random.default_rng(0)
+    with np.errstate(invalid="ignore"):
+        for _ in range(16):
+            noise = np.maximum(noise, np.abs(_perturbed(network, rng).evaluate(x) - exact))
     return np.nan_to_num(noise, nan=np.inf, posinf=np.inf)
 
 
-def _perturbed(part: Any, rng: np.random.Generator, size: float) -> Any:
+def _perturbed(part: Any, rng: np.random.Generator) -> Any:
     if isinstance(part, np.ndarray) and part.dtype.kind == "f":
-        return part * (1 + size * rng.standard_normal(part.shape))
+        return part * (1 + 2.0**-23 * rng.standard_normal(part.shape))
     if isinstance(part, tuple):
-        return tuple(_perturbed(item, rng, size) for item in part)
+        return tuple(_perturbed(item, rng) for item in part)
     if is_dataclass(part) and not isinstance(part, Function | type):
         # Knots are compared exactly, so they get no allowance.
         names = [field.name for field in fields(part) if field.name != "knots"]
-        return replace(part, **{name: _perturbed(getattr(part, name), rng, size) for name in names})
+        return replace(part, **{name: _perturbed(getattr(part, name), rng) for name in names})
     return part

@@ -37,7 +37,7 @@ def read_pairs(path: Path, inputs: int, outputs: int) -> tuple[Float64, Float64]
 def _from_archive(path: Path, inputs: int, outputs: int) -> tuple[Float64, Float64]:
     """Every pair counts: x with y, x_test with y_test, and so on."""
     xs, ys = [], []
-    with np.lib.npyio.NpzFile(path) as archive:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         for name in archive:
             stem = name if name in _OUTPUT_NAME else name.partition("_")[0]
             if stem not in _OUTPUT_NAME:

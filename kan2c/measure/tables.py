@@ -31,6 +31,8 @@ def read_table(path: Path) -> Float64:
     start = next((n for n, (_, cells) in enumerate(lines) if _is_data(cells)), None)
     if start is None:
         raise Kan2cError("it has no row of numbers.")
+    if _counts_columns(lines[start][1]) and start + 1 < len(lines):
+        start += 1
     heading, rows = lines[start - 1][1] if start else [], lines[start:]
     width = max(len(cells) for _, cells in rows)
     rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
@@ -58,6 +60,12 @@ def _is_data(cells: list[str]) -> bool:
     """By majority, so that one bad cell in the first row is reported rather than skipped."""
     numbers = sum(_parse(cell) is not None for cell in cells)
     return numbers > 0 and 2 * numbers >= sum(map(bool, cells)) > 1
+
+
+def _counts_columns(cells: list[str]) -> bool:
+    """pandas heads unnamed columns 0, 1, 2 and so on."""
+    named = [cell for cell in cells if cell]
+    return named == [str(n) for n in range(len(named))]
 
 
 def _number(cell: str, line: int, column: int) -> float:

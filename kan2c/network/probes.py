@@ -23,7 +23,7 @@ def off_grid(network: Network, rows: int, rng: np.random.Generator) -> Float32:
     low, high = knots.min(axis=1), knots.max(axis=1)
     reach = np.where(high > low, 1.5 * (high - low), 1.0)
     x = (low + high) / 2 + reach * rng.uniform(-1, 1, (rows, network.inputs))
-    return x.astype(np.float32)
+    return np.asarray(x, np.float32)
 
 
 def on_knots(network: Network, rows: int, rng: np.random.Generator) -> Float32:

@@ -1,0 +1,51 @@
+"""Random networks made directly, for tests of the compiler and its back ends."""
+
+import numpy as np
+
+from kan2c.network.functions import ACTIVATIONS, SYMBOLIC
+from kan2c.network.layers import Affine, Columns, Edges, Network, Products
+from kan2c.network.model import Model
+from kan2c.network.terms import Base, Formulas, Gaussians, LayerNorm, Splines
+
+
+def as_model(*layers):
+    return Model(Network(layers), "test", False, "test", {}, ())
+
+
+def edges(rng, inputs, outputs, *, grid=None, degree=3, base="silu", centres=0, formulas=()):
+    def weights(*middle):
+        return rng.normal(size=(inputs, *middle, outputs)) / inputs**0.5
+
+    terms = [Base(ACTIVATIONS[base], weights())]
+    if grid:
+        knots = rng.uniform(0.2, 1, (inputs, grid + 2 * degree + 1)).cumsum(axis=1)
+        knots = (knots - knots.mean(axis=1, keepdims=True)) * 8 / knots.shape[1]
+        terms.append(Splines(knots, weights(grid + degree).cumsum(axis=1) / (grid + degree)))
+    if centres:
+        norm = LayerNorm(rng.uniform(0.5, 1.5, inputs), rng.normal(size=inputs) / 4, 1e-5)
+        terms.append(Gaussians(np.linspace(-2, 2, centres), 0.8, weights(centres), norm))
+    if formulas:
+        choice = (
+            rng.permutation(inputs * outputs).reshape(inputs, outputs) % (len(formulas) + 1) - 1
+        )
+        centre = np.array([0, 0.6, 0, 0])[:, None, None]
+        parameters = centre + rng.uniform(-0.05, 0.05, (4, inputs, outputs))
+        terms.append(Formulas(tuple(SYMBOLIC[name] for name in formulas), choice, parameters))
+    return Edges(inputs, rng.normal(size=outputs) / 4, tuple(terms))
+
+
+def every_kernel():
+    """Each kind of kernel, on both sides of its size limits, at widths that no vector divides."""
+    rng = np.random.default_rng(0)
+    return as_model(
+        Columns(9, np.array([8, 0, 3, 3, 5, 1, 2])),
+        Affine(rng.uniform(0.5, 2, 7), rng.normal(size=7)),
+        edges(rng, 7, 35, grid=3, degree=2, base="gelu"),
+        edges(rng, 35, 139, grid=2, degree=4, base="zero"),
+        edges(rng, 139, 3, base="relu"),
+        edges(rng, 3, 11, grid=19, degree=1),
+        edges(rng, 11, 6, grid=140, degree=1, base="identity", formulas=list(SYMBOLIC)),
+        Products(np.array([1, 3, 2])),
+        edges(rng, 3, 18, centres=3, base="tanh"),
+        edges(rng, 18, 5, grid=5),
+    )

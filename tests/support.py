@@ -1,0 +1,40 @@
+"""Helpers that several test files use."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from kan2c.cli import main
+from kan2c.measure.verification import differing_values
+
+ROOT = Path(__file__).parent.parent
+CHECKPOINTS = ROOT / "tests" / "checkpoints"
+PLAIN = CHECKPOINTS / "pykan_plain" / "model.pt"
+
+
+def need(program):
+    if not shutil.which(program):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+
+
+def cli(*arguments):
+    """Any exception that would reach the user as a traceback fails the test."""
+    return CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
+
+
+def relative_error(actual, expected):
+    """Relative to max(1, largest |y|), over the rows that have an expectation."""
+    rows = np.isfinite(expected).all(axis=1)
+    assert rows.sum() >= 10
+    return np.abs(actual[rows] - expected[rows]).max() / max(1, np.abs(expected[rows]).max())
+
+
+def assert_same_bits(compiled, library, x):
+    expected = compiled.run(x)
+    assert differing_values(library.run(x), expected) == 0
+    assert differing_values(library.run_singly(x), expected) == 0
+    assert library.self_test() == 0

@@ -1,0 +1,73 @@
+"""Input and output pairs as people save them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from kan2c import Kan2cError
+from kan2c.measure.data import read_pairs
+
+TABLE = np.array([[0.5, -1.25, 3e-5], [2.0, 0.125, -7.5]])
+
+
+def read(name):
+    return np.hstack(read_pairs(Path(name), 2, 1))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.5,-1.25,3e-5\n2,0.125,-7.5",
+        "\ufeff0.5,-1.25,3e-5\r\n2,0.125,-7.5\r\n",
+        'Run 7, January\n\n"a","b","y"\n"0.5", -1.25, 3E-05\n,,\n2,0.125,-7.5\n\n',
+        "a;b;y;\n0,5;-1,25;3e-5;\n2;0,125;-7,5;\n",
+        "a\tb\ty\n0.5\t-1.25\t3e-5\n2\t0.125\t-7.5\n",
+        "# a b y\n 0.5  -1.25 3e-5\n 2.0  0.125 -7.5\n",
+        ",a,b,y\n0,0.5,-1.25,3e-5\n1,2,0.125,-7.5\n",
+        "0,1,2\n0.5,-1.25,3e-5\n2,0.125,-7.5\n",
+        ",0,1,2\n0,0.5,-1.25,3e-5\n1,2,0.125,-7.5\n",
+    ],
+)
+def test_tables(text):
+    Path("d.csv").write_text(text, encoding="utf-8", newline="")
+    np.testing.assert_array_equal(read("d.csv"), TABLE)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1,2,3\n4,,6\n", "line 2, column 2 is empty"),
+        ("1,oops,3\n4,5,6\n", "line 1, column 2 holds 'oops'"),
+        ("1;2;1,234\n", "decimals or thousands"),
+        ("1,2\n3,4\n", r"not \[rows, 3\]"),
+        ("a,b,y\n", "no row of numbers"),
+    ],
+)
+def test_bad_tables(text, cause):
+    Path("d.csv").write_text(text)
+    with pytest.raises(Kan2cError, match=cause):
+        read("d.csv")
+
+
+def test_arrays():
+    x, y = TABLE[:, :2], TABLE[:, 2]
+    np.save("d.npy", TABLE)
+    np.savez("named.npz", X_a=x[:1], y_a=y[:1], x=x[1:], y=y[1:])
+    np.savez("unnamed.npz", x, y)
+    for name in ("d.npy", "named.npz", "unnamed.npz"):
+        np.testing.assert_array_equal(read(name), TABLE)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"a": TABLE}, "named x and y"),
+        ({"x": TABLE[:, :2], "y": np.ones(3)}, "2 rows of inputs, 3 of outputs"),
+        ({"x": np.array([{}, {}]), "y": np.ones(2)}, "plain NumPy arrays"),
+    ],
+)
+def test_bad_arrays(arrays, cause):
+    np.savez("d.npz", **arrays)
+    with pytest.raises(Kan2cError, match=cause):
+        read("d.npz")
