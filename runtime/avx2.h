@@ -7,7 +7,7 @@ typedef __m256i kan2c_index;
 
 KAN2C_INLINE __m256 kan2c_splat(float x) { return _mm256_set1_ps(x); }
 KAN2C_INLINE __m256 kan2c_load(const float *p, size_t n) { return kan2c_load8(p, n); }
-KAN2C_INLINE __m256 kan2c_load_table(const float *p, size_t n) { return kan2c_load8(p, n <= 2 ? n : n <= 4 ? 4 : 8); }
+KAN2C_INLINE __m256 kan2c_load_table(const float *p, size_t n) { return n == 1 ? _mm256_set1_ps(*p) : kan2c_load8(p, n <= 4 ? 4 : 8); }
 KAN2C_INLINE void kan2c_store(float *p, __m256 x, size_t n) { kan2c_store8(p, x, n); }
 
 KAN2C_INLINE __m256 kan2c_add(__m256 a, __m256 b) { return _mm256_add_ps(a, b); }

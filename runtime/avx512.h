@@ -17,7 +17,7 @@ KAN2C_INLINE __m512 kan2c_load(const float *p, size_t n)
     return _mm512_castpd_ps(_mm512_insertf64x4(low, _mm256_castps_pd(kan2c_load8(p + 8, n - 8)), 1));
 }
 
-KAN2C_INLINE __m512 kan2c_load_table(const float *p, size_t n) { return kan2c_load(p, n <= 2 ? n : n <= 4 ? 4 : n <= 8 ? 8 : 16); }
+KAN2C_INLINE __m512 kan2c_load_table(const float *p, size_t n) { return n == 1 ? _mm512_set1_ps(*p) : kan2c_load(p, n <= 4 ? 4 : n <= 8 ? 8 : 16); }
 
 KAN2C_INLINE void kan2c_store(float *p, __m512 x, size_t n)
 {

@@ -38,6 +38,7 @@ def test_tables(text):
     ("text", "cause"),
     [
         ("1,2,3\n4,,6\n", "line 2, column 2 is empty"),
+        ("1,2,3\n#N/A,5,6\n", "line 2, column 1 holds '#N/A'"),
         ("1,oops,3\n4,5,6\n", "line 1, column 2 holds 'oops'"),
         ("1;2;1,234\n", "decimals or thousands"),
         ("1,2\n3,4\n", r"not \[rows, 3\]"),

@@ -17,8 +17,10 @@ def check_forward(module: torch.nn.Module, network: Network) -> None:
     # pykan keeps the last batch and its activations, which later plots and pruning use.
     before = [(part, vars(part).copy()) for part in module.modules()]
     try:
+        for part, _ in before:
+            part.training = False  # not eval(): pykan 0.0.x gives `train` another meaning
         with torch.no_grad():
-            actual = module.eval()(x).cpu().double().numpy().reshape(expected.shape)
+            actual = module(x).cpu().double().numpy().reshape(expected.shape)
     except Exception as error:  # the user's code
         raise Kan2cError(
             f"its forward does not map rows of {network.inputs} to rows of {network.outputs}: "

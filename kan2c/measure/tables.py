@@ -27,7 +27,8 @@ def read_table(path: Path) -> Float64:
         lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise Kan2cError(f"line {reader.line_num} is not CSV: {error}.") from error
-    lines = [(n, cells) for n, cells in lines if any(cells) and not cells[0].startswith("#")]
+    # A comment starts with "# "; a spreadsheet's #N/A is a bad cell.
+    lines = [(n, cells) for n, cells in lines if any(cells) and cells[0][:2].rstrip() != "#"]
     start = next((n for n, (_, cells) in enumerate(lines) if _is_data(cells)), None)
     if start is None:
         raise Kan2cError("it has no row of numbers.")
