@@ -31,15 +31,11 @@ def best_batch(prepare, x, most_rows):
 
 
 def our_routes(compiled, library):
-    def from_c(run):
-        def prepare(batch):
-            y = library.run(batch.numpy())
-            return lambda repeats: run(batch.numpy(), y, repeats)
-
-        return prepare
+    def from_c(piece):
+        return lambda batch: lambda repeats: library.run(batch.numpy(), piece, repeats)
 
     return {
-        "kan2c C": (from_c(library.run_singly), from_c(library.run)),
+        "kan2c C": (from_c(1), from_c(0)),
         "kan2c C, from Python": (lambda batch: repeated(library.run, batch.numpy()),) * 2,
         "kan2c NumPy": (lambda batch: repeated(compiled.module.run, batch.numpy()),) * 2,
     }

@@ -7,22 +7,49 @@ from kan2c.errors import Kan2cError
 
 if TYPE_CHECKING:
     from kan2c.checkpoints.loading import load
+    from kan2c.checkpoints.model_file import save
     from kan2c.compiled import Compiled
+    from kan2c.measure.ber import ber
     from kan2c.measure.timing import bench
-    from kan2c.network.model import Model
+    from kan2c.model import Model
     from kan2c.pipeline import compile, inspect, verify
+    from kan2c.radio.blocks import BlockLink
+    from kan2c.radio.ftn import FtnLink
+    from kan2c.training.autoencoder import train_autoencoder
+    from kan2c.training.detector import train_detector
 
 __version__ = "0.1.0"
-__all__ = ["Compiled", "Kan2cError", "Model", "bench", "compile", "inspect", "load", "verify"]
+__all__ = [
+    "BlockLink",
+    "Compiled",
+    "FtnLink",
+    "Kan2cError",
+    "Model",
+    "bench",
+    "ber",
+    "compile",
+    "inspect",
+    "load",
+    "save",
+    "train_autoencoder",
+    "train_detector",
+    "verify",
+]
 
 # Imported on first use, since torch takes seconds and `kan2c --help` needs none of it.
 _HOMES = {
+    "BlockLink": "kan2c.radio.blocks",
     "Compiled": "kan2c.compiled",
-    "Model": "kan2c.network.model",
+    "FtnLink": "kan2c.radio.ftn",
+    "Model": "kan2c.model",
     "bench": "kan2c.measure.timing",
+    "ber": "kan2c.measure.ber",
     "compile": "kan2c.pipeline",
     "inspect": "kan2c.pipeline",
     "load": "kan2c.checkpoints.loading",
+    "save": "kan2c.checkpoints.model_file",
+    "train_autoencoder": "kan2c.training.autoencoder",
+    "train_detector": "kan2c.training.detector",
     "verify": "kan2c.pipeline",
 }
 

@@ -6,3 +6,4 @@ from numpy.typing import NDArray
 Float64 = NDArray[np.float64]
 Float32 = NDArray[np.float32]
 Indices = NDArray[np.intp]
+Bits = NDArray[np.uint8]

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from kan2c.arrays import Float32
 from kan2c.errors import Kan2cError, printable
 from kan2c.names import check_name
+from kan2c.radio.links import link_from_plain
 from kan2c.toolchain.host import NATIVE_FLAGS
 from kan2c.toolchain.library import Library
 
@@ -29,8 +30,12 @@ class Compiled:
         try:
             self.report: dict[str, Any] = json.loads(self.read("report.json"))
             self.name = check_name(self.report["name"])
+            self.task: str = self.report["task"]
+            self.link = link_from_plain(self.report["channel"])
             missing = {"options", "constants_sha256", "input_range"} - self.report.keys()
-        except (ValueError, KeyError, TypeError):
+        except (AttributeError, KeyError, TypeError, ValueError):
+            self.task: str = self.report["task"]
+            self.link = link_from_plain(self.report["channel"])
             missing = {"name"}
         if missing:
             raise Kan2cError(f"{self._label('report.json')} is damaged or not kan2c's.", _AGAIN)
@@ -66,7 +71,7 @@ class Compiled:
 
     def build(self, flags: Sequence[str] = NATIVE_FLAGS, compiler: Sequence[str] = ()) -> Library:
         """Build and load the C, by default with $CC or cc, for this machine's instructions."""
-        return Library(self.directory, self.name, flags, compiler)
+        return Library(self.directory, self.name, self.task, flags, compiler)
 
 
 def load_module(name: str, source: str) -> types.ModuleType:

@@ -21,3 +21,8 @@ def listed(items: Iterable[object], limit: int = 4) -> str:
     names = [printable(item) for item in items]
     rest = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def require(condition: object, cause: str) -> None:
+    if not condition:
+        raise Kan2cError(cause)

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from kan2c import __version__
 from kan2c.backends.c_source import CSource
 from kan2c.backends.numpy_source import numpy_source
-from kan2c.backends.rendering import GENERATED_MARK, inert
+from kan2c.backends.rendering import inert
 from kan2c.compiled import constants_digest, load_module
 from kan2c.compiler.lower import lower
 from kan2c.compiler.program import Program
+from kan2c.compiler.tasks import wrap
 from kan2c.measure.accuracy import measure_error, probe_sets
+from kan2c.model import Detector, Model
 from kan2c.network.layers import Edges
-from kan2c.network.model import Model
 from kan2c.network.probes import input_range
+from kan2c.output import GENERATOR
+from kan2c.radio.links import link_to_plain
 
 _SELF_TEST_VALUES = 256  # inputs and outputs together; they go on the stack
 
@@ -29,6 +31,11 @@ def describe(model: Model, program: Program, c_source: CSource) -> dict[str, Any
     return {
         "source": model.source,
         "library": model.library,
+        "task": model.task_name,
+        **({"delay": model.task.delay} if isinstance(model.task, Detector) else {}),
+        "channel": link_to_plain(model.link),
+        "operating_point_db": model.operating_point_db,
+        "recipe": model.recipe,
         "shape": network.shape,
         "inputs": network.inputs,
         "outputs": network.outputs,
@@ -49,12 +56,12 @@ def describe(model: Model, program: Program, c_source: CSource) -> dict[str, Any
     }
 
 
-def generate(model: Model, name: str) -> dict[str, str]:
-    """File names and their text: the same for the same model and name, and needing no compiler."""
+def generate(model: Model, name: str) -> dict[str, bytes]:
+    """File names and their contents: the same for the same model and name, and needing no compiler."""
     network = model.network
-    program = lower(network)
-    c_source = CSource(program, name)
-    c_text, python_text = c_source.source(), numpy_source(program)
+    program, wrapper = lower(network), wrap(model.task)
+    c_source = CSource(program, wrapper, name)
+    c_text, python_text = c_source.source(), numpy_source(program, wrapper)
     run = load_module(name, python_text).run
 
     rows = int(np.clip(2**18 // max(network.shape), 64, 512))
@@ -66,7 +73,7 @@ def generate(model: Model, name: str) -> dict[str, str]:
     ]
 
     report = {
-        "generator": f"{GENERATED_MARK} {__version__}",
+        "generator": GENERATOR,
         "name": name,
         **describe(model, program, c_source),
         "error": {
@@ -84,7 +91,8 @@ def generate(model: Model, name: str) -> dict[str, str]:
         f"{name}.py": python_text,
     }
     files = {file: _banner(file, report) + text for file, text in texts.items()}
-    return files | {"report.json": json.dumps(report, indent=2) + "\n"}
+    files["report.json"] = json.dumps(report, indent=2) + "\n"
+    return {file: text.encode("ascii") for file, text in files.items()}
 
 
 def _banner(file: str, report: dict[str, Any]) -> str:

@@ -1,7 +1,7 @@
 """What a user can tell kan2c that a checkpoint does not say."""
 
 from collections.abc import Sequence
-from typing import Any, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class ImportOptions(TypedDict, total=False):
     input_std: PerColumn
     output_mean: PerColumn
     output_std: PerColumn
+    task: Literal["detector", "classifier"]
+    delay: int
 
 
 def plain_options(options: ImportOptions) -> ImportOptions:

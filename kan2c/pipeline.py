@@ -8,10 +8,12 @@ from kan2c.backends.c_source import CSource
 from kan2c.checkpoints.loading import Source, load
 from kan2c.compiled import Compiled
 from kan2c.compiler.lower import lower
+from kan2c.compiler.tasks import wrap
 from kan2c.generation import describe, generate
-from kan2c.measure.verification import Verification, verify_folder
+from kan2c.measure.checks import Verification
+from kan2c.measure.verification import verify_folder
+from kan2c.model import Model
 from kan2c.names import check_name, default_name
-from kan2c.network.model import Model
 from kan2c.options import ImportOptions
 from kan2c.output import write_files
 
@@ -43,17 +45,21 @@ def inspect(model: Source, **options: Unpack[ImportOptions]) -> dict[str, Any]:
     """A model's layers, the assumptions made, and what it would cost compiled, as JSON values."""
     loaded = load(model, **options)
     program = lower(loaded.network)
-    return describe(loaded, program, CSource(program, "model"))
+    return describe(loaded, program, CSource(program, wrap(loaded.task), "model"))
 
 
 def verify(
-    model: Source, compiled: Compiled | PathLike, data: PathLike | None = None
+    model: Source,
+    compiled: Compiled | PathLike,
+    data: PathLike | None = None,
+    trials: int | None = None,
 ) -> Verification:
     """Build the C on disk; check it against NumPy, the float64 model and the pairs in `data`.
 
-    The model is read with the options that the folder was compiled with.
+    The model is read with the options that the folder was compiled with. A radio model also
+    decides `trials` symbols or blocks at its operating point.
     """
     if not isinstance(compiled, Compiled):
         compiled = Compiled(compiled)
     loaded = model if isinstance(model, Model) else load(model, **compiled.report["options"])
-    return verify_folder(loaded, compiled, None if data is None else Path(data))
+    return verify_folder(loaded, compiled, None if data is None else Path(data), trials)

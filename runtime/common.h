@@ -15,6 +15,26 @@
 
 KAN2C_INLINE size_t kan2c_min(size_t a, size_t b) { return a < b ? a : b; }
 
+KAN2C_INLINE void kan2c_copy(const float *from, float *to, size_t n)
+{
+    size_t i = 0;
+    for (; i + KAN2C_LANES <= n; i += KAN2C_LANES) kan2c_store(to + i, kan2c_load(from + i, KAN2C_LANES), KAN2C_LANES);
+    if (i < n) kan2c_store(to + i, kan2c_load(from + i, n % KAN2C_LANES), n % KAN2C_LANES);
+}
+
+/* The first of the largest, where NaN is less than anything. */
+KAN2C_INLINE uint32_t kan2c_argmax(const float *scores, uint32_t n)
+{
+    union { uint32_t bits; float real; } best = {0xff800000u};
+    uint32_t winner = 0;
+    for (uint32_t i = 0; i < n; ++i)
+        if (scores[i] > best.real) {
+            best.real = scores[i];
+            winner = i;
+        }
+    return winner;
+}
+
 /* How many of n sorted knots are at most x: from 0 to n whatever x is, and 0 for NaN. */
 KAN2C_INLINE size_t kan2c_locate(const float *knots, size_t n, float x)
 {

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from kan2c.model import Model
 from kan2c.network.functions import ACTIVATIONS, SYMBOLIC
 from kan2c.network.layers import Affine, Columns, Edges, Network, Products
-from kan2c.network.model import Model
 from kan2c.network.terms import Base, Formulas, Gaussians, LayerNorm, Splines
 
 
 def as_model(*layers):
-    return Model(Network(layers), "test", False, "test", {}, ())
+    return Model(Network(layers), "test")
 
 
 def edges(rng, inputs, outputs, *, grid=None, degree=3, base="silu", centres=0, formulas=()):

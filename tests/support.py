@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from kan2c.cli import main
-from kan2c.measure.verification import differing_values
+from kan2c.measure.checks import differing_values
 
 ROOT = Path(__file__).parent.parent
 CHECKPOINTS = ROOT / "tests" / "checkpoints"
@@ -36,5 +36,5 @@ def relative_error(actual, expected):
 def assert_same_bits(compiled, library, x):
     expected = compiled.run(x)
     assert differing_values(library.run(x), expected) == 0
-    assert differing_values(library.run_singly(x), expected) == 0
+    assert differing_values(library.run(x, piece=1), expected) == 0
     assert library.self_test() == 0

@@ -13,6 +13,7 @@ from kan2c.backends.c_literals import float_literal, initialiser
 from kan2c.backends.rendering import distinct, kind, render
 from kan2c.compiler.arithmetic import Routine
 from kan2c.compiler.program import Program
+from kan2c.compiler.tasks import Wrapper
 
 # Each header applies under its macro, until one has defined a vector; failing that, portable.h.
 RUNTIME_HEADERS = (
@@ -21,6 +22,7 @@ RUNTIME_HEADERS = (
     ("__AVX2__", "avx2.h"),
     ("__SSE2__", "sse2.h"),
 )
+_WRAPPER_BYTES = 128 * 1024
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,13 @@ class Memory:
 class CSource:
     """Templates and runtime say `kan2c_`, and the model's name replaces that at the end."""
 
-    def __init__(self, program: Program, name: str) -> None:
-        self._program, self._name = program, name
+    def __init__(self, program: Program, wrapper: Wrapper | None, name: str) -> None:
+        self._program, self._wrapper, self._name = program, wrapper, name
+        # A batch goes through a buffer of windows or of scores.
+        self._scores_bytes = 4 * program.outputs if wrapper else 0
+        detects = wrapper is not None and wrapper.template == "detector"
+        self._wrapper_row_bytes = self._scores_bytes + 4 * program.inputs * detects
+        self._wrapper_rows = min(128, max(1, _WRAPPER_BYTES // max(1, self._wrapper_row_bytes)))
         self._layouts = [c_layout.layout(kernel) for kernel in program.kernels]
         self._single = plan_single(program, self._layouts)
         self._batches = {
@@ -49,10 +56,14 @@ class CSource:
         tables = sum(t.nbytes for layout in self._layouts for t in layout.tables.values())
         more = sum(t.nbytes for layout in self._layouts for t in layout.lane_tables.values())
         batch_stack = max(plan.stack_bytes for plan in self._batches.values())
-        return Memory(tables, self._single.stack_bytes, tables + more, batch_stack)
+        batch_stack += self._wrapper_rows * self._wrapper_row_bytes
+        if self._wrapper and self._wrapper.codebook is not None:
+            tables += self._wrapper.codebook.nbytes
+        stack = self._single.stack_bytes + self._scores_bytes
+        return Memory(tables, stack, tables + more, batch_stack)
 
     def header(self) -> str:
-        return self._named(render("c/header.h", program=self._program))
+        return self._named(render("c/header.h", program=self._program, wrapper=self._wrapping("h")))
 
     def source(self) -> str:
         program = self._program
@@ -79,6 +90,7 @@ class CSource:
             headers=RUNTIME_HEADERS,
             routines=[_function(routine, name) for routine, name in names.items()],
             kernels=kernels,
+            wrapper=self._wrapping("c"),
             single=self._single,
             batches=self._batches,
         )
@@ -87,6 +99,12 @@ class CSource:
     def self_test(self, x: Float32, y: Float32) -> str:
         golden = {"x": initialiser(x.view(np.uint32)), "y": initialiser(y.view(np.uint32))}
         return self._named(render("c/self_test.c", rows=len(x), **golden))
+
+    def _wrapping(self, extension: str) -> str | None:
+        if not (wrapper := self._wrapper):
+            return None
+        template = f"c/{wrapper.template}.{extension}"
+        return render(template, table=_table, block_rows=self._wrapper_rows, **vars(wrapper))
 
     def _named(self, text: str) -> str:
         names = {"kan2c_": f"{self._name}_", "KAN2C_": f"{self._name.upper()}_"}

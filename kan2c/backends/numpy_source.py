@@ -5,6 +5,7 @@ import numpy as np
 from kan2c.backends.rendering import distinct, kind, render
 from kan2c.compiler.arithmetic import Routine
 from kan2c.compiler.program import Program
+from kan2c.compiler.tasks import Wrapper
 
 _PRIMITIVES = {
     "add": "{} + {}",
@@ -24,7 +25,7 @@ _CHUNK_VALUES = 1 << 18  # in the widest vector of a chunk of rows
 _MOST_CHUNK_ROWS = 8192
 
 
-def numpy_source(program: Program) -> str:
+def numpy_source(program: Program, wrapper: Wrapper | None) -> str:
     names = distinct(routine for kernel in program.kernels for routine in kernel.routines())
     spelled = {routine: f"_{name}" for routine, name in names.items()}
     kernels = [
@@ -37,6 +38,7 @@ def numpy_source(program: Program) -> str:
         program=program,
         routines=[_function(routine, name) for routine, name in spelled.items()],
         kernels=kernels,
+        wrapper=wrapper and render(f"numpy/{wrapper.template}.py", table=_table, **vars(wrapper)),
         chunk_rows=min(_MOST_CHUNK_ROWS, max(16, _CHUNK_VALUES // widest)),
     )
 

@@ -1,18 +1,19 @@
 """From a checkpoint or a live module to a `Model`."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 import torch
 
-from kan2c.checkpoints import chain, files, interface, live, pykan
+from kan2c.checkpoints import chain, files, interface, live, model_file, pykan
 from kan2c.checkpoints.contents import flatten
 from kan2c.checkpoints.reading import Reading
 from kan2c.checkpoints.selection import select
-from kan2c.errors import Kan2cError, listed, printable
+from kan2c.errors import Kan2cError, listed, printable, require
+from kan2c.model import Classifier, Detector, Model, Task
 from kan2c.network.layers import Layer, Network
-from kan2c.network.model import Model
 from kan2c.network.simplify import fold_affine
 from kan2c.options import ImportOptions, flag, plain_options
 
@@ -31,19 +32,39 @@ def load(model: Source, **options: Unpack[ImportOptions]) -> Model:
     is_path = isinstance(model, str | os.PathLike)
     label = printable(model if is_path else type(model).__name__, limit=500)
     try:
-        if not isinstance(model, str | os.PathLike):
-            return _read(model, None, label, False, options)
-        weights, config = files.locate(Path(model))
-        return _read(files.read_weights(weights), config, weights.name, True, options)
+        saved, config, source = model, None, label
+        if isinstance(model, str | os.PathLike):
+            weights, config = files.locate(Path(model))
+            saved, source = files.read_weights(weights), weights.name
+        read = (
+            _own(saved, options)
+            if model_file.is_model_file(saved)
+            else _foreign(saved, config, options)
+        )
+        return replace(read, source=source, from_file=is_path, options=options)
     except OSError as error:
         raise Kan2cError(f"cannot read {label}: {error.strerror}.") from error
     except Kan2cError as error:
         raise Kan2cError(f"cannot use {label}: {error}") from error
 
 
-def _read(
-    saved: Any, config: Path | None, source: str, from_file: bool, options: ImportOptions
-) -> Model:
+def _own(saved: Any, options: ImportOptions) -> Model:
+    model = model_file.read(saved)
+    needless = listed(map(flag, options))
+    require(not options, f"a kan2c model file is complete in itself; leave out {needless}.")
+    return model
+
+
+def _declared_task(options: ImportOptions, inputs: int) -> Task:
+    task = options.get("task")
+    require(task in (None, "detector", "classifier"), "the task must be detector or classifier.")
+    require(task == "detector" or "delay" not in options, "--delay needs --task detector.")
+    if task == "detector":
+        return Detector(options.get("delay", (inputs - 1) // 2))
+    return Classifier() if task else None
+
+
+def _foreign(saved: Any, config: Path | None, options: ImportOptions) -> Model:
     prefix, contents, ignored = select(flatten(saved), options.get("key"))
     reading = Reading(contents, prefix, options)
     layers: list[Layer]
@@ -66,13 +87,14 @@ def _read(
         _check_live(saved, layers, kept, options)
     layers = interface.wrap(layers, interface_options, reading.assumptions)
     network = fold_affine(Network(tuple(layers)))
-    return Model(network, source, from_file, library, options, tuple(reading.assumptions))
+    task = _declared_task(options, network.inputs)
+    return Model(network, library, assumptions=tuple(reading.assumptions), task=task)
 
 
 def _check_live(
     module: torch.nn.Module, layers: list[Layer], kept: Any, options: ImportOptions
 ) -> None:
     """Options that pick a part or rescale say that `forward` is not what is wanted."""
-    if options.keys() <= {"base", "rbf_width", "mult_arity", "columns", "inputs"}:
+    if options.keys() <= {"base", "rbf_width", "mult_arity", "columns", "inputs", "task", "delay"}:
         own: ImportOptions = {} if kept is None else {"columns": kept.long().tolist()}
         live.check_forward(module, Network(tuple(interface.wrap(layers, own, []))))

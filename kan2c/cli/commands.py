@@ -8,10 +8,11 @@ import click
 
 import kan2c
 from kan2c.cli import summaries
+from kan2c.cli.ber import ber
 from kan2c.cli.import_options import import_options
+from kan2c.cli.parameters import COUNT, json_option
+from kan2c.cli.train import train
 from kan2c.errors import Kan2cError, printable
-
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 class _Commands(click.Group):
@@ -28,6 +29,10 @@ def main() -> None:
     """Compile trained Kolmogorov-Arnold networks to C and NumPy that agree bit for bit."""
 
 
+main.add_command(train)
+main.add_command(ber)
+
+
 @main.command()
 @click.argument("model")
 @click.option("-o", "--output", metavar="DIR", help="Where to write.  [default: compiled/NAME]")
@@ -36,7 +41,7 @@ def main() -> None:
 @click.option("--target", type=click.Choice(["host"]), expose_value=False, help="What to tune for.")
 @import_options
 def compile(model: str, output: str | None, name: str | None, **options: Any) -> None:
-    """Turn a pykan, efficient-kan or FastKAN checkpoint into C and NumPy."""
+    """Turn a kan2c model, or a pykan, efficient-kan or FastKAN checkpoint into C and NumPy."""
     compiled = kan2c.compile(model, output, name=name, **options)
     click.echo(summaries.compilation(compiled.report, model, compiled.directory))
 
@@ -49,9 +54,10 @@ def compile(model: str, output: str | None, name: str | None, **options: Any) ->
     metavar="FILE",
     help="The model's own inputs and outputs: x and y in an .npz, or side by side in .npy or CSV.",
 )
-def verify(model: str, directory: str, data: str | None) -> None:
+@click.option("--trials", type=COUNT, help="Symbols or blocks for a radio model to decide.")
+def verify(model: str, directory: str, data: str | None, trials: int | None) -> None:
     """Build the C in DIR, and check it against NumPy and against MODEL."""
-    verification = kan2c.verify(model, directory, data)
+    verification = kan2c.verify(model, directory, data, trials)
     click.echo(verification)
     if not verification:
         failed = [check.name for check in verification.checks if not check.passed]
@@ -60,7 +66,7 @@ def verify(model: str, directory: str, data: str | None) -> None:
 
 @main.command()
 @click.argument("model")
-@_json_option
+@json_option
 @import_options
 def inspect(model: str, as_json: bool, **options: Any) -> None:
     """Show a model's layers, what has to be assumed, and its cost."""
@@ -72,7 +78,7 @@ def inspect(model: str, as_json: bool, **options: Any) -> None:
 @click.argument("directories", metavar="DIR...", nargs=-1, required=True)
 @click.option("--rows", type=int, help="Batch size.  [default: up to 16384]")
 @click.option("--seconds", default=0.3, show_default=True, help="Time spent on each figure.")
-@_json_option
+@json_option
 def bench(directories: tuple[str, ...], rows: int | None, seconds: float, as_json: bool) -> None:
     """Time compiled folders on one thread."""
     results = {directory: kan2c.bench(directory, rows, seconds) for directory in directories}

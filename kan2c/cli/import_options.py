@@ -2,32 +2,14 @@
 
 import json
 from collections.abc import Callable
-from typing import Any, TypeVar
 
 import click
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-
-
-def _parsed(parse: Callable[[str], Any], example: str) -> Callable[..., Any]:
-    def convert(_context: click.Context, _parameter: click.Parameter, text: str | None) -> Any:
-        try:
-            return None if text is None else parse(text)
-        except ValueError:
-            raise click.BadParameter(f"write it as {example}") from None
-
-    return convert
-
-
-def _numbers(kind: type) -> Callable[..., Any]:
-    def parse(text: str) -> list[Any]:
-        return [kind(item) for item in text.strip("[] ").replace(",", " ").split()]
-
-    return _parsed(parse, "numbers with commas between them, such as 1,4,5")
+from kan2c.cli.parameters import Command, numbers, parsed, stacked
 
 
 def _scaling(name: str, help: str) -> Callable[[Command], Command]:
-    return click.option(name, metavar="A[,B...]", callback=_numbers(float), help=help)
+    return click.option(name, metavar="A[,B...]", callback=numbers(float), help=help)
 
 
 def import_options(command: Command) -> Command:
@@ -41,13 +23,13 @@ def import_options(command: Command) -> Command:
         click.option(
             "--mult-arity",
             metavar="N|LISTS",
-            callback=_parsed(json.loads, "2, or as lists such as [[],[2,3],[]]"),
+            callback=parsed(json.loads, "2, or as lists such as [[],[2,3],[]]"),
             help="pykan's mult_arity, for a bare state_dict with product nodes.",
         ),
         click.option(
             "--columns",
             metavar="I,J...",
-            callback=_numbers(int),
+            callback=numbers(int),
             help="The input columns that the model takes, from 0 (pykan's input_id).",
         ),
         click.option("--inputs", type=int, help="How many columns a whole input row has."),
@@ -55,7 +37,11 @@ def import_options(command: Command) -> Command:
         _scaling("--input-std", "One number, or one for each column."),
         _scaling("--output-mean", "The code returns y * std + mean."),
         _scaling("--output-std", "One number, or one for each output."),
+        click.option(
+            "--task",
+            type=click.Choice(["detector", "classifier"]),
+            help="Also emit detect (inputs are a window of samples) or decode (argmax).",
+        ),
+        click.option("--delay", type=int, help="A detector's delay.  [default: half its window]"),
     ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return stacked(options, command)

@@ -6,13 +6,31 @@ from typing import Any
 
 from kan2c.errors import printable
 
+_CALLS = {
+    "values": ("float x[{inputs}], y[{outputs}]; {m}_run(x, y);", "y = {m}.run(x)"),
+    "detector": (
+        "{m}_state_t state; {m}_init(&state); {m}_detect(&state, samples, bits, count);",
+        "bits = {m}.detect(samples)",
+    ),
+    "classifier": ("float x[{inputs}]; uint32_t label = {m}_decode(x);", "labels = {m}.decode(x)"),
+    "autoencoder": (
+        "float iq[{inputs}]; {m}_encode(message, iq); message = {m}_decode(iq);",
+        "messages = {m}.decode({m}.encode(messages))",
+    ),
+}
+
 
 def _aligned(rows: list[tuple[str, str]]) -> str:
     return "\n".join(f"  {label:11}{text}" for label, text in rows)
 
 
 def _title(facts: dict[str, Any]) -> str:
-    return f"{printable(facts['source'])}: {facts['library']} {facts['shape']}"
+    task = "" if facts["task"] == "values" else f" {facts['task']}"
+    title = f"{printable(facts['source'])}: {facts['library']} {facts['shape']}{task}"
+    if channel := facts["channel"]:
+        settings = ", ".join(f"{name} {value}" for name, value in channel.items() if name != "kind")
+        title += f" ({settings}; operating point {facts['operating_point_db']:g} dB)"
+    return title
 
 
 def _assumptions(facts: dict[str, Any]) -> list[tuple[str, str]]:
@@ -47,14 +65,15 @@ def inspection(facts: dict[str, Any]) -> str:
 
 def compilation(report: dict[str, Any], model: str, directory: Path) -> str:
     name, folder = report["name"], printable(shlex.quote(str(directory)), 500)
+    in_c, in_python = _CALLS[report["task"]]
     errors = ", ".join(_error(kind, error) for kind, error in report["error"].items())
     rows = [
         *_assumptions(report),
         ("Error", errors),
         *_costs(report),
         ("Wrote", f"{name}.h, {name}.c, {name}.py, {name}_test.c and report.json in {folder}"),
-        ("C", f"float x[{report['inputs']}], y[{report['outputs']}]; {name}_run(x, y);"),
-        ("Python", f"import {name}; y = {name}.run(x)"),
+        ("C", in_c.format(m=name, **report)),
+        ("Python", f"import {name}; {in_python.format(m=name)}"),
         ("Check", f"kan2c verify {printable(shlex.quote(model), 500)} {folder}"),
     ]
     return f"{_title(report)}\n{_aligned(rows)}"

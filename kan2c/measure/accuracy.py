@@ -1,14 +1,13 @@
 """The error of float32 outputs against a float64 network."""
 
-from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from kan2c.arrays import Float32, Float64
 from kan2c.network import probes
-from kan2c.network.functions import Function
 from kan2c.network.layers import Network
+from kan2c.network.simplify import map_weights
 
 ON_GRID_LIMIT = 2e-5
 OFF_GRID_LIMIT = 1e-4
@@ -82,19 +81,11 @@ def _rounding_noise(network: Network, x: np.ndarray) -> Float64:
     exact = network.evaluate(x, _LARGEST_VALUE)
     noise = np.zeros_like(exact)
     rng = np.random.default_rng(0)
+
+    def jitter(weights: Float64) -> Float64:
+        return weights * (1 + 2.0**-23 * rng.standard_normal(weights.shape))
+
     with np.errstate(invalid="ignore"):
         for _ in range(16):
-            noise = np.maximum(noise, np.abs(_perturbed(network, rng).evaluate(x) - exact))
+            noise = np.maximum(noise, np.abs(map_weights(network, jitter).evaluate(x) - exact))
     return np.nan_to_num(noise, nan=np.inf, posinf=np.inf)
-
-
-def _perturbed(part: Any, rng: np.random.Generator) -> Any:
-    if isinstance(part, np.ndarray) and part.dtype.kind == "f":
-        return part * (1 + 2.0**-23 * rng.standard_normal(part.shape))
-    if isinstance(part, tuple):
-        return tuple(_perturbed(item, rng) for item in part)
-    if is_dataclass(part) and not isinstance(part, Function | type):
-        # Knots are compared exactly, so they get no allowance.
-        names = [field.name for field in fields(part) if field.name != "knots"]
-        return replace(part, **{name: _perturbed(getattr(part, name), rng) for name in names})
-    return part

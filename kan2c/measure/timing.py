@@ -50,7 +50,9 @@ def repeated(function: Callable[..., object], *arguments: object) -> Callable[[i
 def bench(
     compiled: Compiled | str | os.PathLike[str], rows: int | None = None, seconds: float = 0.3
 ) -> list[Timing]:
-    """Time a compiled folder on one thread, on random rows within its grid.
+    """Time a compiled folder on one thread, on random inputs within its grid.
+
+    It times `detect` or `decode` where the model has one, and otherwise `run`.
 
     `rows` is the batch size, and `seconds` the time spent on each interface.
     """
@@ -63,14 +65,17 @@ def bench(
         raise Kan2cError("--rows and --seconds must be positive, and a batch at most 1 GB.")
     low, high = np.transpose(compiled.report["input_range"])
     x: Float32 = np.random.default_rng(0).uniform(low, high, (rows, len(low))).astype(np.float32)
-    y = library.run(x)
+    function = {"values": "run", "detector": "detect"}.get(compiled.task, "decode")
+    if function == "detect":
+        x = np.ascontiguousarray(x[:, 0])
+    in_c, in_numpy = getattr(library, function), getattr(compiled.module, function)
     # Each: the rows in a call, the rows in a repeat, and the work.
     interfaces: dict[str, tuple[int, int, Callable[[int], object]]] = {
-        "C, batch": (rows, rows, lambda n: library.run(x, y, n)),
-        "C, single calls": (1, rows, lambda n: library.run_singly(x, y, n)),
-        "C from Python, single calls": (1, 1, repeated(library.run, x[0])),
-        "NumPy, batch": (rows, rows, repeated(compiled.module.run, x)),
-        "NumPy, single calls": (1, 1, repeated(compiled.module.run, x[0])),
+        "C, batch": (rows, rows, lambda n: in_c(x, 0, n)),
+        "C, single calls": (1, rows, lambda n: in_c(x, 1, n)),
+        "C from Python, single calls": (1, 1, repeated(in_c, x[:1])),
+        "NumPy, batch": (rows, rows, repeated(in_numpy, x)),
+        "NumPy, single calls": (1, 1, repeated(in_numpy, x[:1])),
     }
     timings = []
     for interface, (call_rows, repeat_rows, run) in interfaces.items():

@@ -1,59 +1,35 @@
 """Checks a compiled folder against the model that it should compute."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from kan2c.arrays import Float32
 from kan2c.compiled import Compiled, constants_digest
-from kan2c.errors import Kan2cError
+from kan2c.errors import Kan2cError, printable, require
 from kan2c.measure.accuracy import OFF_GRID_LIMIT, measure_error, probe_sets
+from kan2c.measure.checks import Check, Verification, differing_values
 from kan2c.measure.data import read_pairs
+from kan2c.measure.decisions import check_decisions
+from kan2c.model import Model
 from kan2c.network.layers import Network
-from kan2c.network.model import Model
 from kan2c.toolchain.host import NATIVE_FLAGS
 from kan2c.toolchain.library import Library
 
 _EXTREMES = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 1e10, -1e10, 0.0, -0.0, 1e-42], "f")
 
 
-@dataclass(frozen=True)
-class Check:
-    name: str
-    passed: bool
-    detail: str
-
-
-@dataclass(frozen=True)
-class Verification:
-    """True only if every check passed."""
-
-    checks: tuple[Check, ...]
-
-    @property
-    def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def __str__(self) -> str:
-        width = max(len(check.name) for check in self.checks)
-        return "\n".join(
-            f"{'ok' if check.passed else 'FAIL':4}  {check.name:{width}}  {check.detail}"
-            for check in self.checks
-        )
-
-
-def differing_values(a: Float32, b: Float32) -> int:
-    """By bits, except that any NaN equals any NaN."""
-    return int(((a.view(np.uint32) != b.view(np.uint32)) & ~(np.isnan(a) & np.isnan(b))).sum())
-
-
-def verify_folder(model: Model, compiled: Compiled, data: Path | None) -> Verification:
+def verify_folder(
+    model: Model, compiled: Compiled, data: Path | None, trials: int | None
+) -> Verification:
     network = model.network
+    if compiled.task != model.task_name:
+        raise Kan2cError(
+            f"the folder's task is {printable(compiled.task)}, and the model's {model.task_name}.",
+            "Name the model that this folder was compiled from.",
+        )
+    require(trials is None or (trials > 0 and model.task), "--trials is a count, for radio models.")
     pairs = read_pairs(data, network.inputs, network.outputs) if data else None
     builds = _builds(compiled, network)
     rows = int(np.clip(2**21 // max(network.shape), 256, 4096))
@@ -80,6 +56,8 @@ def verify_folder(model: Model, compiled: Compiled, data: Path | None) -> Verifi
     if not counted:
         advice = "the model is undefined on every probe; give it inputs that it takes, with --data"
         checks.append(Check("coverage", False, advice))
+    if model.task:
+        checks += check_decisions(model, compiled, list(builds.values()), trials)
     return Verification(tuple(checks))
 
 
@@ -116,8 +94,8 @@ def _constants(compiled: Compiled) -> Check:
 
 def _same_bits(label: str, library: Library, xs: list[Float32], ys: list[Float32]) -> Check:
     differing = sum(
-        differing_values(run(x), y)
-        for run in (library.run, library.run_singly)
+        differing_values(library.run(x, piece), y)
+        for piece in (0, 1)
         for x, y in zip(xs, ys, strict=True)
     )
     self_test = library.self_test()

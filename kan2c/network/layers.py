@@ -1,17 +1,19 @@
 """Layers, and the network that chains them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from kan2c.arrays import Float64, Indices
-from kan2c.network.terms import Term
+from kan2c.errors import Kan2cError
+from kan2c.network.terms import Gaussians, Splines, Term
 
 T = TypeVar("T", bound=Term)
 
 # Bounds the (rows, inputs, basis) intermediates of an evaluation.
-_VALUES_PER_CHUNK = 1 << 13
+_VALUES_PER_CHUNK = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,13 @@ class Edges:
         for term in self.terms:
             y += term.evaluate(x)
         return y
+
+    def edge_values(self, x: Float64) -> Float64:
+        """(rows, inputs, outputs), without the bias."""
+        values = np.zeros((len(x), self.inputs, self.outputs))
+        for term in self.terms:
+            values += term.edge_values(x)
+        return values
 
     def describe(self) -> str:
         return " + ".join(t.describe() for t in self.terms if t.present().any()) or "constant"
@@ -136,7 +145,9 @@ class Network:
 
         A row comes out as NaN if any value on its way is NaN or larger than `limit`.
         """
-        rows = max(64, _VALUES_PER_CHUNK // max(layer.inputs for layer in self.layers))
+        rows = max(
+            64, _VALUES_PER_CHUNK // max(layer.inputs + layer.outputs for layer in self.layers)
+        )
         y = np.empty((len(x), self.outputs))
         with np.errstate(all="ignore"):
             for start in range(0, len(x), rows):
@@ -147,3 +158,29 @@ class Network:
                     valid &= (np.abs(values) <= limit).all(axis=1, keepdims=True)
                 y[start : start + rows] = np.where(valid, values, np.nan)
         return y
+
+    def evaluate_stream(self, samples: np.ndarray) -> Float64:
+        """`evaluate` on each window of `inputs` neighbouring samples."""
+        first, *rest = self.layers
+        splines = first.term(Splines) if isinstance(first, Edges) else None
+        if not (isinstance(first, Edges) and splines and (splines.knots == splines.knots[0]).all()):
+            return self.evaluate(sliding_window_view(samples, self.inputs))
+        # On one shared grid, each sample's basis serves every window that holds it.
+        with np.errstate(all="ignore"):
+            basis = replace(splines, knots=splines.knots[:1]).basis(samples[:, None].astype(float))
+        others = replace(first, terms=tuple(term for term in first.terms if term is not splines))
+        y = Network((others,)).evaluate(sliding_window_view(samples, self.inputs))
+        for tap, coefficients in enumerate(splines.coefficients):
+            y += basis[tap : tap + len(y), 0] @ coefficients
+        return Network(tuple(rest)).evaluate(y) if rest else y
+
+    def evaluate_one_hot(self) -> Float64:
+        """(inputs, outputs): the result for each one-hot row, without multiplying them out."""
+        first, *rest = self.layers
+        if not isinstance(first, Edges) or first.term(Gaussians):
+            raise Kan2cError("an encoder must start with spline, formula or dense edges.")
+        with np.errstate(all="ignore"):
+            idle, active = first.edge_values(np.tile([[0.0], [1.0]], first.inputs))
+        # Idle inputs still count, because an edge need not vanish at zero.
+        rows: Float64 = first.bias + idle.sum(axis=0) + (active - idle)
+        return Network(tuple(rest)).evaluate(rows) if rest else rows

@@ -1,7 +1,13 @@
-"""Exact rewrites of a network, up to float64 rounding."""
+"""Rewrites of a whole network that change it by rounding at most."""
+
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from kan2c.arrays import Float64
+from kan2c.network.functions import Function
 from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products
 
 
@@ -31,3 +37,24 @@ def _is_identity(layer: Layer) -> bool:
         case Columns(inputs, kept):
             return np.array_equal(kept, np.arange(inputs))
     return False
+
+
+def map_weights(network: Network, change: Callable[[Float64], Float64]) -> Network:
+    """Apply `change` to every array of real numbers but the knots, which are compared exactly."""
+
+    def visit(part: Any) -> Any:
+        if isinstance(part, np.ndarray) and part.dtype.kind == "f":
+            return change(part)
+        if isinstance(part, tuple):
+            return tuple(map(visit, part))
+        if is_dataclass(part) and not isinstance(part, Function | type):
+            names = [field.name for field in fields(part) if field.name != "knots"]
+            return replace(part, **{name: visit(getattr(part, name)) for name in names})
+        return part
+
+    return Network(visit(network.layers))
+
+
+def round_to_float32(network: Network) -> Network:
+    """Halves a model file."""
+    return map_weights(network, lambda weights: weights.astype(np.float32).astype(np.float64))

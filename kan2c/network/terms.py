@@ -1,4 +1,7 @@
-"""The terms that an edge may have. Each maps (rows, inputs) to its sum, (rows, outputs)."""
+"""The terms that an edge may have.
+
+From (rows, inputs), `edge_values` gives (rows, inputs, outputs) and `evaluate` its sum over inputs.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,6 +15,10 @@ from kan2c.network.functions import Function
 def _contract(basis: Float64, coefficients: Float64) -> Float64:
     """(rows, inputs, n) with (inputs, n, outputs) gives (rows, outputs)."""
     return basis.reshape(len(basis), -1) @ coefficients.reshape(-1, coefficients.shape[-1])
+
+
+def _by_edge(basis: Float64, coefficients: Float64) -> Float64:
+    return np.asarray((basis.swapaxes(0, 1) @ coefficients).swapaxes(0, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +52,9 @@ class Splines:
 
     def evaluate(self, x: Float64) -> Float64:
         return _contract(self.basis(x), self.coefficients)
+
+    def edge_values(self, x: Float64) -> Float64:
+        return _by_edge(self.basis(x), self.coefficients)
 
     def scaled(self, scale: Float64) -> Self:
         return replace(self, coefficients=self.coefficients * scale)
@@ -82,10 +92,15 @@ class Gaussians:
         inputs = len(self.coefficients)
         return np.full(inputs, self.centres.min()), np.full(inputs, self.centres.max())
 
-    def evaluate(self, x: Float64) -> Float64:
+    def basis(self, x: Float64) -> Float64:
         z = self.norm.evaluate(x) if self.norm else x
-        basis = np.exp(-(((z[:, :, None] - self.centres) / self.width) ** 2))
-        return _contract(basis, self.coefficients)
+        return np.asarray(np.exp(-(((z[:, :, None] - self.centres) / self.width) ** 2)))
+
+    def evaluate(self, x: Float64) -> Float64:
+        return _contract(self.basis(x), self.coefficients)
+
+    def edge_values(self, x: Float64) -> Float64:
+        return _by_edge(self.basis(x), self.coefficients)
 
     def scaled(self, scale: Float64) -> Self:
         return replace(self, coefficients=self.coefficients * scale)
@@ -108,6 +123,9 @@ class Base:
     def evaluate(self, x: Float64) -> Float64:
         return self.function(x) @ self.weights
 
+    def edge_values(self, x: Float64) -> Float64:
+        return self.function(x)[:, :, None] * self.weights
+
     def scaled(self, scale: Float64) -> Self:
         return replace(self, weights=self.weights * scale)
 
@@ -127,13 +145,17 @@ class Formulas:
     parameters: Float64  # (4, inputs, outputs): a, b, c, d
 
     def evaluate(self, x: Float64) -> Float64:
-        y = np.zeros((len(x), self.choice.shape[1]))
-        for source, choices in enumerate(self.choice):
-            for index in np.unique(choices[choices >= 0]):
-                targets = np.flatnonzero(choices == index)
-                a, b, c, d = self.parameters[:, source, targets]
-                y[:, targets] += c * self.functions[index](a * x[:, source, None] + b) + d
-        return y
+        rows = max(1, 2**20 // self.choice.size)
+        parts = [self.edge_values(x[n : n + rows]).sum(axis=1) for n in range(0, len(x), rows)]
+        return np.concatenate(parts)
+
+    def edge_values(self, x: Float64) -> Float64:
+        values = np.zeros((len(x), *self.choice.shape))
+        for index in np.unique(self.choice[self.choice >= 0]):
+            sources, targets = np.nonzero(self.choice == index)
+            a, b, c, d = self.parameters[:, sources, targets]
+            values[:, sources, targets] = c * self.functions[index](a * x[:, sources] + b) + d
+        return values
 
     def scaled(self, scale: Float64) -> Self:
         a, b, c, d = self.parameters

@@ -32,6 +32,13 @@ def find_compiler() -> list[str]:
     )
 
 
+def has_compiler() -> bool:
+    try:
+        return bool(find_compiler())
+    except Kan2cError:
+        return False
+
+
 def load_library(
     sources: Sequence[Path], declarations: str, flags: Sequence[str], compiler: Sequence[str] = ()
 ) -> tuple[cffi.FFI, Any]:

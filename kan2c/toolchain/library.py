@@ -7,59 +7,82 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from kan2c.arrays import Float32
+from kan2c.arrays import Bits, Float32
 from kan2c.backends.rendering import render
 from kan2c.toolchain.host import load_library
 
-_DECLARATIONS = """
-void callBatches(const float *x, float *y, size_t rows, size_t repeats);
-void callSingles(const float *x, float *y, size_t rows, size_t repeats);
-int callSelfTest(void);
-size_t countInputs(void);
-size_t countOutputs(void);
-"""
+_DECLARATIONS = "int callSelfTest(void); size_t countInputs(void), countOutputs(void);" + "".join(
+    f"void call{function}(const void *x, void *y, size_t count, size_t piece, size_t repeats);"
+    for function in ("Run", "Detect", "DetectSoft", "Decode", "Encode")
+)
 
 
 class Library:
-    """Calls release the GIL, and may run in several threads at once."""
+    """The NumPy kernel's functions, in C. They release the GIL, and may run in several threads.
+
+    `piece` is how many rows or samples go into each C call, by default all; with 1, `run` and
+    `decode` use the single-row functions. `repeats` does the work again, for timing.
+    """
 
     def __init__(
-        self, directory: Path, name: str, flags: Sequence[str], compiler: Sequence[str] = ()
+        self, directory: Path, name: str, task: str, flags: Sequence[str], compiler: Sequence[str]
     ) -> None:
         with tempfile.TemporaryDirectory(prefix="kan2c-") as folder:
             harness = Path(folder, "harness.c")
-            harness.write_text(render("c/harness.c", name=name))
+            harness.write_text(render("c/harness.c", name=name, task=task))
             sources = [directory / f"{name}.c", directory / f"{name}_test.c", harness]
             flags = [*flags, "-iquote", str(directory.absolute())]
             self._ffi, self._c = load_library(sources, _DECLARATIONS, flags, compiler)
         self.inputs: int = self._c.countInputs()
         self.outputs: int = self._c.countOutputs()
 
-    def run(self, x: ArrayLike, out: Float32 | None = None, repeats: int = 1) -> Float32:
-        """NAME_run_batch: (..., inputs) to (..., outputs). `repeats` is for timing."""
-        return self._call(self._c.callBatches, x, out, repeats)
-
-    def run_singly(self, x: ArrayLike, out: Float32 | None = None, repeats: int = 1) -> Float32:
-        """The same through one NAME_run for each row, called from C."""
-        return self._call(self._c.callSingles, x, out, repeats)
-
     def self_test(self) -> int:
         return int(self._c.callSelfTest())
 
-    def _call(self, function: Any, x: ArrayLike, out: Float32 | None, repeats: int) -> Float32:
-        x = np.ascontiguousarray(x, np.float32)
-        if x.shape[-1] != self.inputs:
-            raise ValueError(f"expected shape (..., {self.inputs}), not {x.shape}")
-        shape = (*x.shape[:-1], self.outputs)
-        if out is None:
-            out = _empty(shape)
-        elif out.shape != shape or out.dtype != np.float32 or np.may_share_memory(x, out):
-            raise ValueError(f"out must be a separate float32 array of shape {shape}")
+    def run(self, x: ArrayLike, piece: int = 0, repeats: int = 1) -> Float32:
+        x = self._rows(x)
+        y = _empty((*x.shape[:-1], self.outputs))
+        return self._call(self._c.callRun, x, y, x.size // self.inputs, piece, repeats)
+
+    def detect(self, samples: ArrayLike, piece: int = 0, repeats: int = 1) -> Bits:
+        """One stream, from its start."""
+        return self._stream(self._c.callDetect, samples, np.uint8, piece, repeats)
+
+    def detect_soft(self, samples: ArrayLike, piece: int = 0, repeats: int = 1) -> Float32:
+        return self._stream(self._c.callDetectSoft, samples, np.float32, piece, repeats)
+
+    def decode(self, received: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
+        x = self._rows(received)
+        messages = np.empty(x.shape[:-1], np.uint32)
+        return self._call(self._c.callDecode, x, messages, messages.size, piece, repeats)
+
+    def encode(self, messages: ArrayLike, piece: int = 0, repeats: int = 1) -> Float32:
+        x = np.asarray(messages).astype(np.uint32, order="C")
+        symbols = np.empty((*x.shape, self.inputs), np.float32)
+        return self._call(self._c.callEncode, x, symbols, x.size, piece, repeats)
+
+    def _rows(self, x: ArrayLike) -> Float32:
+        rows = np.ascontiguousarray(x, np.float32)
+        if rows.shape[-1] != self.inputs:
+            raise ValueError(f"expected shape (..., {self.inputs}), not {rows.shape}")
+        return rows
+
+    def _stream(
+        self, function: Any, samples: ArrayLike, dtype: DTypeLike, piece: int, repeats: int
+    ) -> np.ndarray:
+        x = np.ascontiguousarray(samples, np.float32)
+        if x.ndim != 1:
+            raise ValueError(f"expected one stream of samples, not shape {x.shape}")
+        return self._call(function, x, np.empty(len(x), dtype), len(x), piece, repeats)
+
+    def _call(
+        self, function: Any, x: np.ndarray, y: np.ndarray, count: int, piece: int, repeats: int
+    ) -> np.ndarray:
         buffer: Any = self._ffi.from_buffer
-        function(buffer("float[]", x), buffer("float[]", out, True), x.size // self.inputs, repeats)
-        return out
+        function(buffer(x), buffer(y), count, piece or count + 1, repeats)
+        return y
 
 
 def _empty(shape: tuple[int, ...]) -> Float32:

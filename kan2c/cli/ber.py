@@ -1,0 +1,71 @@
+"""`kan2c ber`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import kan2c
+from kan2c.cli.parameters import (
+    COUNT,
+    block_channel_options,
+    ftn_options,
+    given,
+    json_option,
+    parsed,
+)
+
+
+def _levels(text: str) -> list[float]:
+    if ":" not in text:
+        return [float(item) for item in text.replace(",", " ").split()]
+    first, last, step = [*map(float, text.split(":")), 1.0][:3]
+    if not (step > 0 and 0 <= (last - first) / step < 1000):
+        raise ValueError(text)
+    return [round(first + n * step, 6) for n in range(int((last - first) / step + 1e-6) + 1)]
+
+
+@click.command()
+@click.argument("systems", metavar="MODEL|DIR|BASELINE...", nargs=-1, required=True)
+@click.option(
+    "--ebn0",
+    "ebn0_db",
+    metavar="DB",
+    callback=parsed(_levels, "7,8,9 or as first:last[:step]"),
+    help="Eb/N0 in dB: 7,8,9 or first:last[:step].  [default: four points, by channel]",
+)
+@click.option("--errors", type=COUNT, help="Stop a point at this many errors.  [default: 300]")
+@click.option(
+    "--max-trials", type=COUNT, help="Or at this many.  [default: 1e8 symbols, 2e6 blocks]"
+)
+@ftn_options
+@block_channel_options
+@click.option("--seed", type=int, help="[default: 0]")
+@click.option(
+    "--workers", type=int, help="Processes; counts do not depend on it.  [default: all cores]"
+)
+@click.option(
+    "-o",
+    "--output",
+    "files",
+    metavar="FILE",
+    multiple=True,
+    help="A .csv, .json, .png or .svg file to write; may be repeated.",
+)
+@json_option
+def ber(systems: tuple[str, ...], files: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Measure bit and block error rates on the same noise.
+
+    \b
+    Baselines for FTN:   hard, mmse, bcjr, bcjr:MEMORY
+    For block channels:  golay, golay-csi, uncoded
+    Closed forms:        bpsk-theory, golay-bound
+    """
+    from kan2c.measure import curves
+
+    for file in files:
+        curves.check_destination(Path(file))
+    points = kan2c.ber(*systems, progress=True, **given(options))
+    click.echo(curves.as_json(points) if as_json else curves.as_table(points), nl=False)
+    for file in files:
+        curves.write(points, Path(file))

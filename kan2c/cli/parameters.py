@@ -1,0 +1,69 @@
+"""Kinds of option that several commands take."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def stacked(options: Sequence[Callable[[Command], Command]], command: Command) -> Command:
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def parsed(parse: Callable[[str], Any], example: str) -> Callable[..., Any]:
+    def convert(_context: click.Context, _parameter: click.Parameter, text: Any) -> Any:
+        try:
+            if isinstance(text, tuple):
+                return [parse(each) for each in text]
+            return None if text is None else parse(text)
+        except (ValueError, OverflowError):
+            raise click.BadParameter(f"write it as {example}") from None
+
+    return convert
+
+
+def numbers(kind: type) -> Callable[..., Any]:
+    def parse(text: str) -> list[Any]:
+        return [kind(item) for item in text.strip("[] ").replace(",", " ").split()]
+
+    return parsed(parse, "numbers with commas between them, such as 1,4,5")
+
+
+def count(text: str) -> int:
+    """Also as 1e8."""
+    if not float(text).is_integer():
+        raise ValueError(f"{text} is not a whole number")
+    return int(float(text))
+
+
+COUNT = click.types.FuncParamType(count)
+
+
+def ftn_options(command: Command) -> Command:
+    options = [
+        click.option("--tau", type=float, help="FTN symbol spacing, in (0, 1].  [default: 0.8]"),
+        click.option("--roll-off", type=float, help="Of the FTN pulse.  [default: 0.35]"),
+        click.option(
+            "--noise", type=click.Choice(["coloured", "white"]), help="[default: coloured]"
+        ),
+    ]
+    return stacked(options, command)
+
+
+def block_channel_options(command: Command) -> Command:
+    channels = click.Choice(["awgn", "rayleigh", "ofdm"])
+    options = [
+        click.option("--channel", type=channels, help="For block codes.  [default: awgn]"),
+        click.option("--paths", type=int, help="Of the OFDM channel.  [default: 4]"),
+    ]
+    return stacked(options, command)

@@ -1,0 +1,195 @@
+"""Error-rate curves for models, compiled folders and baselines."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from tqdm import tqdm
+
+import kan2c
+from kan2c.compiled import Compiled
+from kan2c.errors import Kan2cError, listed, printable, require
+from kan2c.measure.counts import Counts
+from kan2c.measure.curves import Point
+from kan2c.measure.monte_carlo import Simulator, errors_of
+from kan2c.measure.systems import (
+    BLOCK_BASELINE,
+    FTN_BASELINE,
+    BaselineDetector,
+    CodeSystem,
+    CompiledCode,
+    CompiledDetector,
+    Golay,
+    System,
+    Uncoded,
+)
+from kan2c.options import flag
+from kan2c.radio import bounds
+from kan2c.radio.blocks import BlockLink
+from kan2c.radio.ftn import FtnLink
+from kan2c.radio.links import Link
+
+_CLOSED_FORMS = ("bpsk-theory", "golay-bound")
+_DEFAULT_EBN0_DB = {"ftn": (7, 8, 9, 10), "awgn": (2, 3, 4, 5), "fading": (4, 6, 8, 10)}
+
+
+class ChannelOptions(TypedDict, total=False):
+    tau: float
+    roll_off: float
+    noise: str
+    channel: str
+    paths: int
+
+
+def ber(
+    *systems: "str | os.PathLike[str] | Compiled | kan2c.Model",
+    ebn0_db: Sequence[float] | None = None,
+    errors: int = 300,
+    max_trials: int | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    progress: bool = False,
+    **channel: Unpack[ChannelOptions],
+) -> list[Point]:
+    """Measure each system at each Eb/N0, on the same noise.
+
+    A system is a model, a compiled folder or a baseline's name. All run on the channel of the
+    first model or folder, with the keywords in `channel` changed.
+    """
+    require(min(errors, 1 if max_trials is None else max_trials) > 0, "counts must be positive.")
+    require(workers is None or workers > 0, "--workers must be positive.")
+    require(seed >= 0, "the seed must not be negative.")
+    require(all(abs(level) <= 100 for level in ebn0_db or ()), "Eb/N0 must be within 100 dB of 0.")
+    labels = [_label(system) for system in systems]
+    with tempfile.TemporaryDirectory(prefix="kan2c-") as scratch:
+        resolved = [_resolve(system, Path(scratch, str(n))) for n, system in enumerate(systems)]
+        link = _common_link(resolved, channel)
+        family = "ftn" if isinstance(link, FtnLink) else link.channel
+        levels = [*map(float, ebn0_db or _DEFAULT_EBN0_DB.get(family, _DEFAULT_EBN0_DB["fading"]))]
+        trials = max_trials or (10**8 if family == "ftn" else 2 * 10**6)
+        curves = {
+            n: [_closed_form(item, link, level) for level in levels]
+            for n, item in enumerate(resolved)
+            if isinstance(item, str) and item in _CLOSED_FORMS
+        }
+        measured = {n: _system(item, link) for n, item in enumerate(resolved) if n not in curves}
+        with contextlib.closing(Simulator(list(measured.values()), seed, workers)) as simulator:
+            for index, (n, system) in enumerate(measured.items()):
+                curves[n] = []
+                for level in levels:
+                    title = f"{labels[n]} at {level:g} dB"
+                    with tqdm(
+                        desc=title,
+                        total=errors,
+                        unit="error",
+                        leave=False,
+                        disable=None if progress else True,
+                    ) as bar:
+                        counts = simulator.measure(
+                            index,
+                            level,
+                            errors,
+                            trials,
+                            lambda made: bar.update(min(made, errors) - bar.n),
+                        )
+                    curves[n].append(_point(labels[n], system, level, counts, errors))
+    return [point for n in sorted(curves) for point in curves[n]]
+
+
+def _label(system: Any) -> str:
+    return printable(getattr(system, "directory", None) or getattr(system, "source", system), 500)
+
+
+def _resolve(system: Any, scratch: Path) -> Compiled | str:
+    """A model is measured as its faithful float32 program, which is far faster than float64."""
+    if isinstance(system, str) and (
+        system in _CLOSED_FORMS
+        or FTN_BASELINE.fullmatch(system)
+        or BLOCK_BASELINE.fullmatch(system)
+    ):
+        return system
+    is_path = isinstance(system, str | os.PathLike)
+    if is_path and not Path(system).exists():
+        raise Kan2cError(
+            f"{_label(system)} is no file, folder or baseline.",
+            "The baselines are hard, mmse, bcjr, golay, golay-csi, uncoded, bpsk-theory, golay-bound.",
+        )
+    if isinstance(system, Compiled):
+        compiled = system
+    else:
+        compiled = (
+            Compiled(system)
+            if is_path and Path(system).is_dir()
+            else kan2c.compile(system, scratch)
+        )
+    if compiled.task not in ("detector", "autoencoder"):
+        raise Kan2cError(
+            f"{_label(system)} is neither a detector nor an autoencoder.",
+            "For an imported detector, compile it with --task detector and name the folder.",
+        )
+    return compiled
+
+
+def _common_link(resolved: list[Compiled | str], changes: Mapping[str, Any]) -> Link:
+    links: list[Link] = [item.link or FtnLink() for item in resolved if isinstance(item, Compiled)]
+    for name in (item for item in resolved if isinstance(item, str)):
+        if name != "bpsk-theory":
+            links.append(FtnLink() if FTN_BASELINE.fullmatch(name) else BlockLink())
+    require(
+        len({type(link) for link in links}) <= 1,
+        "FTN detectors and block codes run on different channels; measure them apart.",
+    )
+    link = links[0] if links else BlockLink() if "channel" in changes else FtnLink()
+    if foreign := changes.keys() - {field.name for field in fields(link)}:
+        raise Kan2cError(f"{listed(map(flag, sorted(foreign)))} does not apply to {link}.")
+    return replace(link, **changes)
+
+
+def _system(item: Compiled | str, link: Link) -> System:
+    if isinstance(link, FtnLink):
+        if isinstance(item, str):
+            return BaselineDetector(link, item)
+        return CompiledDetector(link, item.directory.absolute())
+    if isinstance(item, Compiled):
+        assert isinstance(item.link, BlockLink)
+        return CompiledCode(replace(link, n=item.link.n, k=item.link.k), item.directory.absolute())
+    if item == "uncoded":
+        return Uncoded(replace(link, n=16, k=16))
+    return Golay(replace(link, n=24, k=12), known_gains=item == "golay-csi")
+
+
+def _closed_form(name: str, link: Link, ebn0_db: float) -> Point:
+    fading = isinstance(link, BlockLink) and link.channel != "awgn"
+    if name == "golay-bound":
+        require(not fading, "golay-bound holds on AWGN only.")
+        return Point(
+            name, "(24,12) on awgn", ebn0_db, "closed form", bler=bounds.golay_union_bler(ebn0_db)
+        )
+    rate = (bounds.rayleigh_bpsk_ber if fading else bounds.bpsk_ber)(ebn0_db)
+    return Point(
+        name, f"uncoded on {'rayleigh' if fading else 'awgn'}", ebn0_db, "closed form", ber=rate
+    )
+
+
+def _point(label: str, system: System, ebn0_db: float, counts: Counts, wanted: int) -> Point:
+    stopped = "error count" if errors_of(system, counts) >= wanted else "trial limit"
+    block_bits = system.link.k if isinstance(system, CodeSystem) else 1
+    bits = (counts.bit_errors, counts.bits, counts.bit_errors / counts.bits)
+    point = Point(
+        label, str(system.link), ebn0_db, stopped, *bits, *counts.bit_interval(block_bits)
+    )
+    if not isinstance(system, CodeSystem):
+        return point
+    low, high = counts.frame_interval()
+    return replace(
+        point,
+        block_errors=counts.frame_errors,
+        blocks=counts.frames,
+        bler=counts.frame_errors / counts.frames,
+        bler_low=low,
+        bler_high=high,
+    )

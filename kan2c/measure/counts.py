@@ -1,0 +1,45 @@
+"""Error counts, and the confidence intervals that they give."""
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+from scipy.special import betaincinv
+
+Interval = tuple[float, float]
+_TAIL = 0.025  # on each side, for 95%
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A frame is a code's block, or a run of a detector's symbols. Frames are independent."""
+
+    frames: int = 0
+    frame_errors: int = 0
+    bits: int = 0
+    bit_errors: int = 0
+    squared_bit_errors: int = 0  # summed over frames
+
+    @classmethod
+    def of(cls, errors_by_frame: np.ndarray, bits: int) -> "Counts":
+        wrong = errors_by_frame[errors_by_frame > 0].astype(np.int64)
+        return cls(len(errors_by_frame), len(wrong), bits, int(wrong.sum()), int(wrong @ wrong))
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def frame_interval(self) -> Interval:
+        return _clopper_pearson(self.frame_errors, self.frames)
+
+    def bit_interval(self, burst_if_none: int) -> Interval:
+        """Errors come in bursts, so the counts are first divided by the variance that this adds."""
+        burst = float(burst_if_none)
+        if self.bit_errors:
+            spread = self.squared_bit_errors / self.bit_errors - self.bit_errors / self.frames
+            burst = max(1.0, spread / max(0.5, 1 - self.bit_errors / self.bits))
+        return _clopper_pearson(self.bit_errors / burst, self.bits / burst)
+
+
+def _clopper_pearson(errors: float, trials: float) -> Interval:
+    low = betaincinv(errors, trials - errors + 1, _TAIL) if errors else 0
+    high = betaincinv(errors + 1, trials - errors, 1 - _TAIL) if errors < trials else 1
+    return float(low), float(high)

@@ -1,0 +1,65 @@
+"""A network together with its task and where it came from."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kan2c.arrays import Float64
+from kan2c.errors import require
+from kan2c.network.layers import Network
+from kan2c.options import ImportOptions
+from kan2c.radio.links import Link
+
+
+@dataclass(frozen=True)
+class Detector:
+    """The network maps a window of samples, oldest first, to log P(bit 0) / P(bit 1)."""
+
+    delay: int  # samples from the decided one to the newest
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """The answer is the first of the network's largest outputs."""
+
+
+@dataclass(frozen=True)
+class Autoencoder(Classifier):
+    encoder: Network  # takes a one-hot message
+
+    def codebook(self) -> Float64:
+        """(messages, n), scaled to a mean power of 1 for each complex symbol."""
+        codewords = self.encoder.evaluate_one_hot()
+        power = 2 * np.mean(codewords**2)
+        require(0 < power < np.inf, "the encoder gives no finite, non-zero codewords.")
+        return np.asarray(codewords / np.sqrt(power))
+
+
+Task = Detector | Classifier | None
+
+
+@dataclass(frozen=True)
+class Model:
+    network: Network  # an autoencoder's decoder
+    library: str
+    source: str = "model"  # a file's or a class's name, never a path
+    from_file: bool = False
+    options: ImportOptions = field(default_factory=ImportOptions)
+    assumptions: tuple[str, ...] = ()  # what the source did not say, with the option for each
+    task: Task = None
+    link: Link | None = None  # the channel that it was trained for
+    operating_point_db: float | None = None  # the Eb/N0 at which it is judged
+    recipe: dict[str, Any] = field(default_factory=dict)  # how it was made, as JSON values
+
+    def __post_init__(self) -> None:
+        inputs, outputs = self.network.inputs, self.network.outputs
+        if isinstance(self.task, Detector):
+            require(outputs == 1, f"a detector has one output, and this model has {outputs}.")
+            require(0 <= self.task.delay < inputs, f"the delay must be from 0 to {inputs - 1}.")
+        elif self.task:
+            require(outputs > 1, "a classifier has an output for each class, and this has one.")
+
+    @property
+    def task_name(self) -> str:
+        return type(self.task).__name__.lower() if self.task else "values"

@@ -1,0 +1,1 @@
+"""Channels, classical receivers and closed-form bounds. Nothing here knows of networks."""

@@ -1,0 +1,92 @@
+"""Channels for block codes: AWGN, flat Rayleigh fading, and OFDM over multipath."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kan2c.arrays import Float32
+from kan2c.errors import require
+from kan2c.radio import ofdm
+
+CHANNELS = ("awgn", "rayleigh", "ofdm")
+MOST_BITS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Received:
+    """Both are (blocks, n), with I and Q interleaved."""
+
+    equalised: Float32  # by MMSE; on AWGN, y itself
+    matched: Float32  # conj(h) y
+
+
+@dataclass(frozen=True)
+class BlockLink:
+    """k bits in n real channel uses, at a mean power of 1 for each complex symbol."""
+
+    n: int = 24
+    k: int = 12
+    channel: str = "awgn"
+    paths: int = 4  # of the OFDM channel, with equal mean power
+
+    def __post_init__(self) -> None:
+        require(
+            self.n > 0 and self.n % 2 == 0,
+            f"n must be even and positive, not {self.n}: two values make one complex symbol.",
+        )
+        require(
+            1 <= self.k <= MOST_BITS,
+            f"k must be from 1 to {MOST_BITS}, not {self.k}: the codebook has 2^k rows, "
+            "and the decoder as many outputs.",
+        )
+        require(self.channel in CHANNELS, f"the channel must be one of {', '.join(CHANNELS)}.")
+        require(
+            self.channel != "ofdm" or 1 <= self.paths <= self.n // 2,
+            f"OFDM on {self.n // 2} subcarriers takes 1 to {self.n // 2} paths, not {self.paths}.",
+        )
+
+    def __str__(self) -> str:
+        paths = f" with {self.paths} paths" * (self.channel == "ofdm")
+        return f"({self.n},{self.k}) on {self.channel}{paths}"
+
+    @property
+    def operating_point_db(self) -> float:
+        return 4.0 if self.channel == "awgn" else 6.0
+
+    def noise_variance(self, ebn0_db: float) -> float:
+        """Of a complex symbol. The cyclic prefix's energy is not counted."""
+        return float(self.n / 2 / self.k * 10 ** (-ebn0_db / 10))
+
+    def receive(self, rng: np.random.Generator, variance: float, codewords: np.ndarray) -> Received:
+        """The noise and the fading depend on `rng` alone, not on the codewords."""
+        sent = np.ascontiguousarray(codewords, np.float32).view(np.complex64)
+        noise = _complex_normal(rng, sent.shape, variance)
+        if self.channel == "awgn":
+            return Received(_real(sent + noise), _real(sent + noise))
+        if self.channel == "rayleigh":
+            gains = _complex_normal(rng, sent.shape, 1)
+            heard = gains * sent + noise
+        else:
+            taps = _complex_normal(rng, (len(sent), self.paths), 1 / self.paths)
+            gains = np.fft.fft(taps, sent.shape[1])
+            heard = ofdm.through_multipath(sent, taps, self.paths - 1, noise)
+        matched = gains.conj() * heard
+        return Received(_real(matched / (np.abs(gains) ** 2 + variance)), _real(matched))
+
+    def transmit(
+        self, rng: np.random.Generator, ebn0_db: float, codebook: np.ndarray, count: int
+    ) -> tuple[np.ndarray, Received]:
+        """Random messages, and what is received of them."""
+        messages = rng.integers(2**self.k, size=count, dtype=np.uint32)
+        return messages, self.receive(rng, self.noise_variance(ebn0_db), codebook[messages])
+
+
+def _complex_normal(
+    rng: np.random.Generator, shape: tuple[int, ...], variance: float
+) -> np.ndarray:
+    parts = rng.standard_normal((shape[0], 2 * shape[1]), np.float32) * (variance / 2) ** 0.5
+    return parts.view(np.complex64)
+
+
+def _real(symbols: np.ndarray) -> Float32:
+    return np.ascontiguousarray(symbols, np.complex64).view(np.float32)

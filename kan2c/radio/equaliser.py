@@ -1,0 +1,24 @@
+"""The linear MMSE equaliser for FTN."""
+
+import numpy as np
+import scipy.linalg
+
+from kan2c.arrays import Float32, Float64
+from kan2c.radio.ftn import FtnLink, wrapped
+
+_REACH = 512  # symbols on each side of the window whose interference is counted
+
+
+def mmse_taps(link: FtnLink, ebn0_db: float, length: int = 65) -> Float64:
+    """Weights on a window of samples, oldest first, that estimate its middle symbol."""
+    places = np.arange(length) - length // 2
+    mixing = link.taps(places[:, None] - np.arange(-length - _REACH, length + _REACH))
+    colour = link.taps(places[:, None] - places) if link.noise == "coloured" else np.eye(length)
+    covariance = mixing @ mixing.T + link.noise_variance(ebn0_db) * colour
+    # Below a tau of 1 / (1 + roll-off), part of the band is empty and the matrix is singular.
+    return np.asarray(scipy.linalg.lstsq(covariance, link.taps(places), cond=1e-9)[0])
+
+
+def equalise(link: FtnLink, ebn0_db: float, samples: Float32) -> Float32:
+    taps = mmse_taps(link, ebn0_db).astype(np.float32)
+    return np.correlate(wrapped(samples, len(taps) // 2, len(taps) // 2), taps)

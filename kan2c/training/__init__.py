@@ -1,0 +1,1 @@
+"""Trains the autoencoder and the FTN detector, as KANs or MLPs."""

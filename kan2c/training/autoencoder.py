@@ -1,0 +1,166 @@
+"""Trains an (n,k) autoencoder."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from kan2c.model import Autoencoder, Model
+from kan2c.network.layers import Affine, Network
+from kan2c.network.simplify import fold_affine, round_to_float32
+from kan2c.radio.blocks import BlockLink
+from kan2c.radio.seeds import Purpose, stream
+from kan2c.training.codebook import Codebook, normalised
+from kan2c.training.run import Run, Stage
+from kan2c.training.settings import Settings, TrainingOptions, check_size, choose_device, seeded
+from kan2c.training.stack import Stack
+
+_VALIDATION_BATCHES = 16
+
+
+class _Pair(nn.Module):
+    def __init__(self, link: BlockLink, widths: list[int], grid: int, settings: Settings) -> None:
+        super().__init__()
+        self.link, self.settings = link, settings
+        self.encoder = Stack("messages", settings.arch, widths, grid, settings.degree)
+        self.decoder = Stack("vectors", settings.arch, widths[::-1], grid, settings.degree)
+
+    def loss(
+        self, variance: float, *place: int, update_grids: bool = False
+    ) -> tuple[Tensor, Tensor | float]:
+        """The cross-entropy and the sparsity penalty, on the batch that `place` seeds."""
+        link, settings = self.link, self.settings
+        sent = self.encoder.values(torch.empty(0), update_grids)
+        codebook = normalised(sent[-1])
+        rng = stream(settings.seed, *place)
+        messages = torch.from_numpy(rng.integers(2**link.k, size=settings.batch)).to(
+            codebook.device
+        )
+        gain, noise = (
+            torch.from_numpy(a).to(codebook)
+            for a in _as_gain_and_noise(link, rng, variance, settings.batch)
+        )
+        heard = self.decoder.values(
+            gain * nn.functional.embedding(messages, codebook) + noise, update_grids
+        )
+        penalty: Tensor | float = 0.0
+        if settings.sparsity:
+            penalty = self.encoder.edge_size_total(sent) + self.decoder.edge_size_total(heard)
+        return nn.functional.cross_entropy(heard[-1], messages), settings.sparsity * penalty
+
+
+def _as_gain_and_noise(
+    link: BlockLink, rng: np.random.Generator, variance: float, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """After equalisation each channel is gain * x + noise, which gradients can pass through."""
+    seed = rng.integers(2**63)
+    noise, ones = (
+        link.receive(np.random.default_rng(seed), variance, np.full((count, link.n), x)).equalised
+        for x in (0, 1)
+    )
+    return ones - noise, noise
+
+
+def train_autoencoder(
+    output: str | os.PathLike[str] | None = None,
+    link: BlockLink = BlockLink(),  # noqa: B008
+    *,
+    hidden: Sequence[int] | None = None,
+    grid: int = 2,
+    device: str | None = None,
+    progress: bool = False,
+    **options: Unpack[TrainingOptions],
+) -> Model:
+    """Train, and save to `output` if it is given; the same call then resumes an interrupted run.
+
+    `hidden` gives the encoder's hidden widths, which the decoder mirrors: by default none for a
+    KAN and 150 for an MLP. docs/training.md describes the recipes.
+    """
+    hidden = list(hidden if hidden is not None else [150] * (options.get("arch") == "mlp"))
+    paper = options.get("recipe") == "paper"
+    # A designed code can be installed only in layers that are wide enough to carry it.
+    designed = not paper and min(hidden, default=link.n) >= link.n
+    if paper:
+        settings = Settings(30_000, 2048, 1e-3, 10, link.operating_point_db)
+    elif designed:
+        settings = Settings(600, 1024, 3e-4, 0, link.operating_point_db)
+    else:
+        settings = Settings(4000, 1024, 1e-2, 10, link.operating_point_db)
+    settings = settings.but(options)
+    widths, on = [2**link.k, *hidden, link.n], choose_device(device)
+    check_size([widths, widths[::-1]], grid, settings, on)
+    recipe = asdict(settings) | {"hidden": hidden, "grid": grid}
+    run = Run(None if output is None else Path(output), recipe | asdict(link), progress)
+
+    with seeded(settings.seed):
+        pair = _Pair(link, widths, grid, settings).to(on)
+        if designed:
+            _start_from_designed_code(pair, run, on)
+    run.optimise(_joint_stage(pair, paper, designed))
+
+    encoder = pair.encoder.export()
+    codewords = encoder.evaluate_one_hot()
+    scale = np.full(link.n, (2 * codewords.var(axis=0).mean()) ** -0.5)
+    encoder = fold_affine(
+        Network((*encoder.layers, Affine(scale, -scale * codewords.mean(axis=0))))
+    )
+    model = Model(
+        pair.decoder.export(),
+        f"kan2c {settings.arch.upper()}",
+        task=Autoencoder(round_to_float32(encoder)),
+        link=link,
+        operating_point_db=settings.operating_point_db,
+        recipe=recipe,
+    )
+    return run.finish(model)
+
+
+def _start_from_designed_code(pair: _Pair, run: Run, device: torch.device) -> None:
+    """Design a codebook, and start the networks as that table and its nearest-codeword decoder."""
+    link, settings = pair.link, pair.settings
+    # The bound is for AWGN; a code that is good there is a good start in fading too.
+    design_db = settings.operating_point_db - 2 * (link.channel != "awgn")
+    design = Codebook(link, design_db, settings.seed).to(device)
+    run.optimise(Stage("codebook", design, design.loss, 5 * settings.steps, 0.05, decay=True))
+    codebook = design().detach()
+    variance = link.noise_variance(settings.operating_point_db)
+    reach = codebook.abs().max().item() + 4 * max(variance, link.noise_variance(0)) ** 0.5
+    pair.encoder.start_linear(codebook, torch.zeros_like(codebook[0]), reach)
+    energies = codebook.square().sum(dim=1)
+    pair.decoder.start_linear(
+        2 * codebook.T / variance, (energies.mean() - energies) / variance, reach
+    )
+
+
+def _joint_stage(pair: _Pair, paper: bool, designed: bool) -> Stage:
+    link, settings = pair.link, pair.settings
+    point = settings.operating_point_db
+    # Algorithm 2: the noise variance falls linearly. The paper's text swaps its two ends.
+    schedule_db = (0, 6) if paper else (point - 1, point) if designed else (point - 4, point)
+    first, last = map(link.noise_variance, schedule_db)
+
+    def loss(step: int) -> Tensor:
+        variance = first + (last - first) * step / settings.steps
+        entropy, penalty = pair.loss(
+            variance, Purpose.TRAINING, 1, step, update_grids=settings.updates_grids(step)
+        )
+        return entropy + penalty
+
+    def validate() -> float:
+        batches = (pair.loss(first, Purpose.VALIDATION, n) for n in range(_VALIDATION_BATCHES))
+        return sum(float(entropy + penalty) for entropy, penalty in batches)
+
+    return Stage(
+        "encoder and decoder",
+        pair,
+        loss,
+        settings.steps,
+        settings.learning_rate,
+        not paper,
+        None if paper else validate,
+    )
