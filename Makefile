@@ -5,8 +5,8 @@ READY := .venv/.ready
 .PHONY: demo test lint bench
 
 demo: $(READY)
-	$(BIN)/kan2c compile examples/pykan/surface -o compiled/surface
-	$(BIN)/kan2c verify examples/pykan/surface compiled/surface --data examples/pykan/pairs.npz
+	$(BIN)/kan2c compile examples/models/ftn.pt
+	$(BIN)/kan2c verify examples/models/ftn.pt compiled/ftn
 
 test: $(READY)
 	$(BIN)/pytest -n auto

@@ -34,8 +34,6 @@ class Compiled:
             self.link = link_from_plain(self.report["channel"])
             missing = {"options", "constants_sha256", "input_range"} - self.report.keys()
         except (AttributeError, KeyError, TypeError, ValueError):
-            self.task: str = self.report["task"]
-            self.link = link_from_plain(self.report["channel"])
             missing = {"name"}
         if missing:
             raise Kan2cError(f"{self._label('report.json')} is damaged or not kan2c's.", _AGAIN)

@@ -57,7 +57,7 @@ def describe(model: Model, program: Program, c_source: CSource) -> dict[str, Any
 
 
 def generate(model: Model, name: str) -> dict[str, bytes]:
-    """File names and their contents: the same for the same model and name, and needing no compiler."""
+    """File names and their contents: the same for the same model and name."""
     network = model.network
     program, wrapper = lower(network), wrap(model.task)
     c_source = CSource(program, wrapper, name)

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from kan2c.model import Model
+from kan2c.model import Autoencoder, Detector, Model
 from kan2c.network.functions import ACTIVATIONS, SYMBOLIC
 from kan2c.network.layers import Affine, Columns, Edges, Network, Products
 from kan2c.network.terms import Base, Formulas, Gaussians, LayerNorm, Splines
+from kan2c.radio.blocks import BlockLink
+from kan2c.radio.ftn import FtnLink
 
 
-def as_model(*layers):
-    return Model(Network(layers), "test")
+def as_model(*layers, **facts):
+    return Model(Network(layers), "test", **facts)
 
 
 def edges(rng, inputs, outputs, *, grid=None, degree=3, base="silu", centres=0, formulas=()):
@@ -49,3 +51,16 @@ def every_kernel():
         edges(rng, 3, 18, centres=3, base="tanh"),
         edges(rng, 18, 5, grid=5),
     )
+
+
+def detector(window=9, delay=4):
+    rng = np.random.default_rng(1)
+    layers = edges(rng, window, 3, grid=4), edges(rng, 3, 1, grid=4)
+    return as_model(*layers, task=Detector(delay), link=FtnLink(), operating_point_db=7.0)
+
+
+def autoencoder(n=6, k=5):
+    rng = np.random.default_rng(2)
+    encoder = Network((edges(rng, 2**k, 7, grid=2, formulas=["sin"]), edges(rng, 7, n, grid=3)))
+    facts = {"task": Autoencoder(encoder), "link": BlockLink(n, k), "operating_point_db": 4.0}
+    return as_model(edges(rng, n, 2**k, grid=2), **facts)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from kan2c.measure.checks import differing_values
 
 ROOT = Path(__file__).parent.parent
 CHECKPOINTS = ROOT / "tests" / "checkpoints"
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror"]
+MODELS = ROOT / "examples" / "models"
 PLAIN = CHECKPOINTS / "pykan_plain" / "model.pt"
 
 
@@ -38,3 +41,18 @@ def assert_same_bits(compiled, library, x):
     assert differing_values(library.run(x), expected) == 0
     assert differing_values(library.run(x, piece=1), expected) == 0
     assert library.self_test() == 0
+
+
+def run(*command):
+    return subprocess.run([str(part) for part in command], capture_output=True, text=True)
+
+
+def build_and_run(compiler, main, *arguments):
+    need(compiler)
+    built = run(compiler, main, *arguments, "-o", "program")
+    assert built.returncode == 0, built.stderr
+    return run("./program")
+
+
+def sources(compiled):
+    return ["-I", compiled.directory, *sorted(compiled.directory.glob("*.c"))]

@@ -120,14 +120,14 @@ def test_a_refusal_leaves_earlier_output_whole():
 
 def test_a_full_disk_leaves_earlier_output_whole(monkeypatch):
     kan2c.compile(PLAIN, "out")
-    before, write_text = contents("out"), Path.write_text
+    before, written = contents("out"), []
 
-    def fail_on_the_report(path, *arguments, **settings):
-        if path.name == "report.json":
+    def fill_up_on_the_last_file(descriptor):
+        written.append(descriptor)
+        if len(written) == len(before):
             raise OSError(28, "No space left on device")
-        return write_text(path, *arguments, **settings)
 
-    monkeypatch.setattr(Path, "write_text", fail_on_the_report)
+    monkeypatch.setattr(os, "fsync", fill_up_on_the_last_file)
     assert "No space left" in cli("compile", PLAIN, "-o", "out", "--base", "relu").stderr
     assert contents("out") == before
 

@@ -1,18 +1,16 @@
 """The C under real compilers, with none of our flags."""
 
 import platform
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from networks import as_model, edges, every_kernel
-from support import PLAIN, assert_same_bits, need
+from support import PLAIN, STRICT, assert_same_bits, build_and_run, need, run, sources
 
 import kan2c
 from kan2c.network import probes
 
-STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror"]
 X86 = platform.machine() == "x86_64"
 FLAGS = ["-O0", "-O2", "-O3 -march=native", "-O2 -march=native -DM_PORTABLE"]
 if X86 and "avx2" in Path("/proc/cpuinfo").read_text():
@@ -31,21 +29,6 @@ def inputs(network, rows):
     odd = [np.nan, np.inf, -np.inf, 3e38, -3e38, -0.0, 1e-40, 99]
     x[: 2 * len(odd), 0] = odd * 2
     return x
-
-
-def run(*command):
-    return subprocess.run([str(part) for part in command], capture_output=True, text=True)
-
-
-def build_and_run(compiler, main, *arguments):
-    need(compiler)
-    built = run(compiler, main, *arguments, "-o", "program")
-    assert built.returncode == 0, built.stderr
-    return run("./program")
-
-
-def sources(compiled):
-    return ["-I", compiled.directory, *sorted(compiled.directory.glob("*.c"))]
 
 
 @each_compiler

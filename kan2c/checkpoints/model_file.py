@@ -1,6 +1,7 @@
 """kan2c's own model file. docs/model-file.md defines it; every version must stay readable."""
 
 import io
+import json
 import os
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     if isinstance(model.task, Autoencoder):
         networks["encoder"] = model.task.encoder
     layers: dict[str, list[Any]] = {name: [] for name in networks}
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for name, network in networks.items():
         for number, layer in enumerate(network.layers):
             facts, arrays = _layer_to_plain(layer)
@@ -80,7 +81,7 @@ def _layer_to_plain(layer: Layer) -> tuple[dict[str, Any], Arrays]:
             return facts | {"kind": "products"}, {"arities": arities}
         case Columns(_, kept):
             return facts | {"kind": "columns"}, {"kept": kept}
-    arrays = {"bias": layer.bias}
+    arrays: Arrays = {"bias": layer.bias}
     for term in layer.terms:
         match term:
             case Splines(knots, coefficients):
@@ -145,7 +146,7 @@ def _model(saved: dict[str, Any]) -> Model:
         task=task,
         link=link,
         operating_point_db=float(saved["operating_point_db"]) if link else None,
-        recipe=dict(saved["recipe"]),
+        recipe=json.loads(json.dumps(dict(saved["recipe"]))),
     )
 
 

@@ -1,6 +1,7 @@
 """`kan2c train`."""
 
 import itertools
+import os
 import shlex
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,8 @@ def _announce(model: "Model", output: str) -> None:
 @click.group()
 def train() -> None:
     """Train an autoencoder or an FTN detector. Repeat a command to resume it."""
+    # Read when torch loads. Page faults on the batch's logits otherwise take 40% of a step.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
 @train.command()
@@ -94,7 +97,7 @@ def ae(output: str, **options: Any) -> None:
     "--grid", type=int, multiple=True, help="Spline intervals; repeat it to sweep.  [default: 5]"
 )
 @_training_options
-def ftn(output: str, hidden: list[list[int]], grid: tuple[int, ...], **options: Any) -> None:
+def ftn(output: str, hidden: list[Any], grid: tuple[Any, ...], **options: Any) -> None:
     """A sliding-window detector for faster-than-Nyquist BPSK."""
     link = kan2c.FtnLink(**_take(options, "tau", "roll_off", "noise"))
     shapes = list(itertools.product(hidden or [None], grid or [None])) if hidden or grid else None

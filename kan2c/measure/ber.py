@@ -116,7 +116,7 @@ def _resolve(system: Any, scratch: Path) -> Compiled | str:
     if is_path and not Path(system).exists():
         raise Kan2cError(
             f"{_label(system)} is no file, folder or baseline.",
-            "The baselines are hard, mmse, bcjr, golay, golay-csi, uncoded, bpsk-theory, golay-bound.",
+            "`kan2c ber --help` lists the baselines.",
         )
     if isinstance(system, Compiled):
         compiled = system

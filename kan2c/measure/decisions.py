@@ -31,6 +31,9 @@ def check_decisions(
     checks = []
     if isinstance(model.task, Autoencoder):
         checks.append(_encoder(model.task, compiled.module, builds))
+    elif isinstance(model.task, Detector):
+        delays = {compiled.module.DELAY, model.task.delay, *(library.delay for library in builds)}
+        checks.append(Check("delay", len(delays) == 1, f"{' or '.join(map(str, delays))} samples"))
     tally: Counter[str] = Counter()
     for number, (library, piece) in zip(
         range(-(-trials // chunk)), _variants(builds), strict=False

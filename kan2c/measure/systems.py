@@ -120,7 +120,7 @@ class _Folder:
 
     @functools.cached_property
     def kernel(self) -> Any:
-        """Made in each worker, since a loaded library cannot be pickled. Both have the same bits."""
+        """Made in each worker, since a library cannot be pickled. Both give the same bits."""
         return self.compiled.build() if has_compiler() else self.compiled.module
 
 

@@ -85,7 +85,7 @@ def _complex_normal(
     rng: np.random.Generator, shape: tuple[int, ...], variance: float
 ) -> np.ndarray:
     parts = rng.standard_normal((shape[0], 2 * shape[1]), np.float32) * (variance / 2) ** 0.5
-    return parts.view(np.complex64)
+    return np.asarray(parts.view(np.complex64))
 
 
 def _real(symbols: np.ndarray) -> Float32:

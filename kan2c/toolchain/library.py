@@ -13,9 +13,12 @@ from kan2c.arrays import Bits, Float32
 from kan2c.backends.rendering import render
 from kan2c.toolchain.host import load_library
 
-_DECLARATIONS = "int callSelfTest(void); size_t countInputs(void), countOutputs(void);" + "".join(
-    f"void call{function}(const void *x, void *y, size_t count, size_t piece, size_t repeats);"
-    for function in ("Run", "Detect", "DetectSoft", "Decode", "Encode")
+_DECLARATIONS = (
+    "int callSelfTest(void); size_t countInputs(void), countOutputs(void), countDelay(void);"
+    + "".join(
+        f"void call{function}(const void *x, void *y, size_t count, size_t piece, size_t repeats);"
+        for function in ("Run", "Detect", "DetectSoft", "Decode", "Encode")
+    )
 )
 
 
@@ -37,6 +40,10 @@ class Library:
             self._ffi, self._c = load_library(sources, _DECLARATIONS, flags, compiler)
         self.inputs: int = self._c.countInputs()
         self.outputs: int = self._c.countOutputs()
+
+    @property
+    def delay(self) -> int:
+        return int(self._c.countDelay())
 
     def self_test(self) -> int:
         return int(self._c.callSelfTest())

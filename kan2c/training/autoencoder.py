@@ -88,7 +88,7 @@ def train_autoencoder(
     if paper:
         settings = Settings(30_000, 2048, 1e-3, 10, link.operating_point_db)
     elif designed:
-        settings = Settings(600, 1024, 3e-4, 0, link.operating_point_db)
+        settings = Settings(500, 1024, 3e-4, 0, link.operating_point_db)
     else:
         settings = Settings(4000, 1024, 1e-2, 10, link.operating_point_db)
     settings = settings.but(options)
@@ -126,7 +126,7 @@ def _start_from_designed_code(pair: _Pair, run: Run, device: torch.device) -> No
     # The bound is for AWGN; a code that is good there is a good start in fading too.
     design_db = settings.operating_point_db - 2 * (link.channel != "awgn")
     design = Codebook(link, design_db, settings.seed).to(device)
-    run.optimise(Stage("codebook", design, design.loss, 5 * settings.steps, 0.05, decay=True))
+    run.optimise(Stage("codebook", design, design.loss, 10 * settings.steps, 0.3, decay=True))
     codebook = design().detach()
     variance = link.noise_variance(settings.operating_point_db)
     reach = codebook.abs().max().item() + 4 * max(variance, link.noise_variance(0)) ** 0.5

@@ -1,13 +1,14 @@
 """Spreads a random codebook by minimising the union bound on its block error rate."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.seeds import Purpose, stream
 
-_PAIRS_PER_STEP = 1 << 23
-_PAIRS_PER_TILE = 1 << 18
+_FREE_BITS = 8
+_PAIRS_PER_STEP = 1 << 22
 
 
 def normalised(codewords: Tensor) -> Tensor:
@@ -16,42 +17,42 @@ def normalised(codewords: Tensor) -> Tensor:
     return centred / (2 * centred.square().mean()).sqrt()
 
 
+def _sign_group(link: BlockLink, rng: np.random.Generator) -> np.ndarray:
+    """The best of some random linear codes, as rows of signs; the first is all ones."""
+    bits = max(0, min(link.k - _FREE_BITS, link.n // 4))
+    messages = np.arange(2**bits)[:, None] >> np.arange(bits) & 1
+    codes = (messages @ rng.integers(2, size=(bits, link.n)) % 2 for _ in range(200))
+    return np.asarray(1 - 2 * min(codes, key=lambda code: np.exp(-code.sum(axis=1) * 1.5).sum()))
+
+
 class Codebook(nn.Module):
+    """Free words, each under every pattern of a group of sign changes.
+
+    Words of one orbit have alike neighbours, so only the free ones need their distances. That is
+    many times faster, and ends in better codes than moving every word does.
+    """
+
+    signs: Tensor
+
     def __init__(self, link: BlockLink, ebn0_db: float, seed: int) -> None:
         super().__init__()
-        # Large codes lose nothing by holding each word's negative, and have half the pairs.
-        self.antipodal = link.k >= 8
-        self.free = nn.Parameter(torch.randn(2**link.k >> self.antipodal, link.n) / 2**0.5)
+        signs = _sign_group(link, stream(seed, Purpose.TRAINING, 0))
+        self.register_buffer("signs", torch.tensor(signs, dtype=torch.float32))
+        self.free = nn.Parameter(torch.randn(2**link.k // len(signs), link.n))
         # Q(d / 2 sigma) falls a little faster than exp(-d^2 / 4 N0) where errors happen.
         self.sharpness = 1 / (3.5 * link.noise_variance(ebn0_db))
         self.seed = seed
 
     def forward(self) -> Tensor:
-        return normalised(torch.cat([self.free, -self.free]) if self.antipodal else self.free)
+        return normalised((self.signs[:, None] * self.free).flatten(0, 1))
 
     def loss(self, step: int) -> Tensor:
-        """The log of the mean of sum exp(-sharpness d^2), over some of the words."""
+        """The log of the sum of exp(-sharpness d^2), from some free words to all others."""
         words = self()
         order = stream(self.seed, Purpose.TRAINING, 0, step).permutation(len(self.free))
         chosen = torch.from_numpy(order[: _PAIRS_PER_STEP // len(words)]).to(words.device)
-        value, gradient = self._bound(words.detach(), chosen)
-        return value + (gradient * (words - words.detach())).sum()
-
-    def _bound(self, words: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
-        """The value and its gradient by hand, in tiles that fit in the cache: several times faster."""
         ones, energies = torch.ones_like(words[:, :1]), words.square().sum(dim=1, keepdim=True)
-        left = torch.cat([words, energies, ones], dim=1)
-        right = self.sharpness * torch.cat([2 * words, -ones, -energies], dim=1)
-        with_ones = torch.cat([words, ones], dim=1)
-        tile = len(chosen) if words.is_cuda else max(16, _PAIRS_PER_TILE // len(words))
-        pulls, shift = torch.zeros_like(with_ones), None
-        for rows in chosen.split(tile):
-            exponents = left[rows] @ right.T
-            exponents[torch.arange(len(rows)), rows] = -torch.inf
-            shift = exponents.max() if shift is None else shift
-            weights = exponents.sub_(shift).clamp_(-60, 60).exp_()
-            pulls[rows] += weights @ with_ones
-            pulls.addmm_(weights.T, with_ones[rows])
-        total = pulls[:, -1].sum() / 2
-        gradient = 2 * self.sharpness * (pulls[:, :-1] - pulls[:, -1:] * words) / total
-        return (total / len(chosen)).log() + shift, gradient
+        left = torch.cat([words, energies, ones], dim=1)[chosen]
+        exponents = left @ (self.sharpness * torch.cat([2 * words, -ones, -energies], dim=1)).T
+        exponents[torch.arange(len(chosen)), chosen] = -torch.inf
+        return torch.logsumexp(exponents, dim=(0, 1))

@@ -66,7 +66,8 @@ class _Data:
             self.validation = self._draw(levels, 1024, False, Purpose.VALIDATION)
 
     def _draw(self, levels_db: np.ndarray, runs: int, soft: bool, *place: int) -> _Examples:
-        rng, samples, zeros = stream(self.settings.seed, *place), [], []
+        rng, samples = stream(self.settings.seed, *place), []
+        zeros: list[np.ndarray] = []
         for ebn0_db in levels_db.tolist():
             bits, heard = self.link.transmit(rng, ebn0_db, runs * _RUN)
             padded = wrapped(heard, self.window // 2, (self.window - 1) // 2)
@@ -115,7 +116,7 @@ def train_detector(
     if paper:
         settings = Settings(13_670, 2048, 1e-3, 0, link.operating_point_db).but(options)
     else:
-        settings = Settings(20_000, 4096, 1e-2, 0, link.operating_point_db, 1e-5).but(options)
+        settings = Settings(16_000, 4096, 1e-2, 0, link.operating_point_db, 1e-5).but(options)
     sweep = [
         (
             _DEFAULT_HIDDEN[settings.arch] if hidden is None else list(hidden),

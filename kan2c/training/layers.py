@@ -25,7 +25,7 @@ class Layer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def features(self, x: Tensor) -> Tensor:
-        """(..., inputs) to (..., inputs, features). Inputs that share a grid may be given as one."""
+        """(..., inputs) to (..., inputs, features). On a shared grid, one input will do."""
         raise NotImplementedError
 
     def weights(self) -> Tensor:
@@ -63,7 +63,7 @@ class Layer(nn.Module):
         features = features - features.mean(dim=1, keepdim=True)
         weights = self.weights()
         variances = (features.mT @ features / features.shape[1] @ weights * weights).sum(dim=1)
-        return (variances.clamp(min=0) + 1e-12).sqrt()
+        return torch.sqrt(variances.clamp(min=0) + 1e-12)
 
 
 class DenseLayer(Layer):

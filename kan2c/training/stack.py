@@ -30,7 +30,7 @@ class Stack(nn.Module):
         values = [x]
         for layer in self.layers:
             if self._fed(layer, "messages"):
-                # The idle inputs' sum would move with every weight, so `export` puts it in the bias.
+                # The idle inputs' sum would move with every weight; `export` cancels it.
                 x = layer.bias + layer.one_hot_steps()
             else:
                 if update_grids:
