@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from kan2c.pipeline import compile, inspect, verify
     from kan2c.radio.blocks import BlockLink
     from kan2c.radio.ftn import FtnLink
+    from kan2c.simplification import formula, prune, symbolise
+    from kan2c.symbolic.score import function_score
     from kan2c.training.autoencoder import train_autoencoder
     from kan2c.training.detector import train_detector
 
@@ -28,9 +30,13 @@ __all__ = [
     "bench",
     "ber",
     "compile",
+    "formula",
+    "function_score",
     "inspect",
     "load",
+    "prune",
     "save",
+    "symbolise",
     "train_autoencoder",
     "train_detector",
     "verify",
@@ -45,9 +51,13 @@ _HOMES = {
     "bench": "kan2c.measure.timing",
     "ber": "kan2c.measure.ber",
     "compile": "kan2c.pipeline",
+    "formula": "kan2c.simplification",
+    "function_score": "kan2c.symbolic.score",
     "inspect": "kan2c.pipeline",
     "load": "kan2c.checkpoints.loading",
+    "prune": "kan2c.simplification",
     "save": "kan2c.checkpoints.model_file",
+    "symbolise": "kan2c.simplification",
     "train_autoencoder": "kan2c.training.autoencoder",
     "train_detector": "kan2c.training.detector",
     "verify": "kan2c.pipeline",

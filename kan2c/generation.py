@@ -7,66 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from kan2c.backends.c_source import CSource
 from kan2c.backends.numpy_source import numpy_source
 from kan2c.backends.rendering import inert
+from kan2c.compilation import Compilation
 from kan2c.compiled import constants_digest, load_module
-from kan2c.compiler.lower import lower
-from kan2c.compiler.program import Program
-from kan2c.compiler.tasks import wrap
 from kan2c.measure.accuracy import measure_error, probe_sets
-from kan2c.model import Detector, Model
-from kan2c.network.layers import Edges
-from kan2c.network.probes import input_range
 from kan2c.output import GENERATOR
-from kan2c.radio.links import link_to_plain
+from kan2c.symbolic.budget import make_judge
 
 _SELF_TEST_VALUES = 256  # inputs and outputs together; they go on the stack
 
 
-def describe(model: Model, program: Program, c_source: CSource) -> dict[str, Any]:
-    """What `inspect` gives, and report.json starts from."""
-    network = model.network
-    operations = program.operations()
-    return {
-        "source": model.source,
-        "library": model.library,
-        "task": model.task_name,
-        **({"delay": model.task.delay} if isinstance(model.task, Detector) else {}),
-        "channel": link_to_plain(model.link),
-        "operating_point_db": model.operating_point_db,
-        "recipe": model.recipe,
-        "shape": network.shape,
-        "inputs": network.inputs,
-        "outputs": network.outputs,
-        "layers": [
-            {"inputs": layer.inputs, "outputs": layer.outputs, "form": layer.describe()}
-            | ({"edges": int(layer.present().sum())} if isinstance(layer, Edges) else {})
-            for layer in network.layers
-        ],
-        "assumptions": list(model.assumptions),
-        "options": model.options,
-        "precision": "float32",
-        "target": "host",
-        "operations": operations.total(),
-        "operations_by_kind": dict(sorted(operations.items())),
-        "stored_pieces": program.stored_pieces,
-        **asdict(c_source.memory()),
-        "input_range": np.column_stack(input_range(network)).tolist(),
-    }
-
-
-def generate(model: Model, name: str) -> dict[str, bytes]:
+def generate(compilation: Compilation) -> dict[str, bytes]:
     """File names and their contents: the same for the same model and name."""
-    network = model.network
-    program, wrapper = lower(network), wrap(model.task)
-    c_source = CSource(program, wrapper, name)
-    c_text, python_text = c_source.source(), numpy_source(program, wrapper)
+    name, c_source, network = compilation.name, compilation.c_source, compilation.model.network
+    c_text, python_text = c_source.source(), numpy_source(compilation.program, compilation.wrapper)
     run = load_module(name, python_text).run
 
     rows = int(np.clip(2**18 // max(network.shape), 64, 512))
     sets = probe_sets(network, rows, seed=0)
-    errors = {kind: measure_error(network, x, run(x), limit) for kind, (x, limit) in sets.items()}
+    lowered = compilation.lowered.network
+    errors = {kind: measure_error(lowered, x, run(x), limit) for kind, (x, limit) in sets.items()}
     golden_rows = int(np.clip(_SELF_TEST_VALUES // (network.inputs + network.outputs), 3, 35))
     golden = np.stack([x for x, _ in sets.values()], axis=1).reshape(-1, network.inputs)[
         :golden_rows
@@ -75,7 +36,7 @@ def generate(model: Model, name: str) -> dict[str, bytes]:
     report = {
         "generator": GENERATOR,
         "name": name,
-        **describe(model, program, c_source),
+        **compilation.facts(),
         "error": {
             # JSON has no infinity, and the last digits depend on the machine's BLAS and libm.
             kind: asdict(error)
@@ -84,6 +45,9 @@ def generate(model: Model, name: str) -> dict[str, bytes]:
         },
         "constants_sha256": constants_digest(c_text, python_text),
     }
+    if compilation.lowering == "score":
+        judge = make_judge(compilation.model, compilation.scoring.data, None)
+        report["lowering_error"] = judge(compilation.lowered).text
     texts = {
         f"{name}.h": c_source.header(),
         f"{name}.c": c_text,

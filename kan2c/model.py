@@ -1,6 +1,6 @@
 """A network together with its task and where it came from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,17 @@ class Model:
             require(0 <= self.task.delay < inputs, f"the delay must be from 0 to {inputs - 1}.")
         elif self.task:
             require(outputs > 1, "a classifier has an output for each class, and this has one.")
+
+    @property
+    def networks(self) -> dict[str, Network]:
+        if isinstance(self.task, Autoencoder):
+            return {"encoder": self.task.encoder, "decoder": self.network}
+        return {"network": self.network}
+
+    def with_networks(self, networks: dict[str, Network]) -> "Model":
+        if "encoder" in networks:
+            return replace(self, network=networks["decoder"], task=Autoencoder(networks["encoder"]))
+        return replace(self, network=networks["network"])
 
     @property
     def task_name(self) -> str:

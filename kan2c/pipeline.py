@@ -4,18 +4,20 @@ import os
 from pathlib import Path
 from typing import Any, Unpack
 
-from kan2c.backends.c_source import CSource
 from kan2c.checkpoints.loading import Source, load
+from kan2c.compilation import Compilation
 from kan2c.compiled import Compiled
-from kan2c.compiler.lower import lower
-from kan2c.compiler.tasks import wrap
-from kan2c.generation import describe, generate
+from kan2c.figures import check_figure, write_figure
+from kan2c.generation import generate
 from kan2c.measure.checks import Verification
+from kan2c.measure.data import Rows, read_inputs
 from kan2c.measure.verification import verify_folder
 from kan2c.model import Model
 from kan2c.names import check_name, default_name
 from kan2c.options import ImportOptions
 from kan2c.output import write_files
+from kan2c.symbolic.plot import edge_figure
+from kan2c.symbolic.score import EPSILON, Scoring
 
 PathLike = str | os.PathLike[str]
 
@@ -25,27 +27,49 @@ def compile(
     output: PathLike | None = None,
     *,
     name: str | None = None,
+    lowering: str = "auto",
+    calibrate: Rows | None = None,
+    epsilon: float = EPSILON,
     **options: Unpack[ImportOptions],
 ) -> Compiled:
     """Write NAME.h, NAME.c, NAME.py, NAME_test.c and report.json into `output`.
 
     `model` is a checkpoint's path, a live torch module, a state_dict or a loaded `Model`.
-    The name defaults to the file's, and the folder to compiled/NAME.
+    The name defaults to the file's, and the folder to compiled/NAME. With `lowering="score"`,
+    each edge becomes its Q linear pieces for `epsilon`, over the range of the rows in `calibrate`.
     """
     if name is not None:
         check_name(name)
     loaded = load(model, **options)
     name = name or (default_name(loaded.source) if loaded.from_file else "model")
     directory = Path("compiled", name) if output is None else Path(output)
-    write_files(directory, generate(loaded, name))
+    scoring = Scoring(epsilon, read_inputs(calibrate, loaded))
+    write_files(directory, generate(Compilation(loaded, name, lowering, scoring)))
     return Compiled(directory)
 
 
-def inspect(model: Source, **options: Unpack[ImportOptions]) -> dict[str, Any]:
-    """A model's layers, the assumptions made, and what it would cost compiled, as JSON values."""
+def inspect(
+    model: Source,
+    *,
+    data: Rows | None = None,
+    epsilon: float = EPSILON,
+    grid_interval: bool = False,
+    plot: PathLike | None = None,
+    **options: Unpack[ImportOptions],
+) -> dict[str, Any]:
+    """A model's layers, assumptions, non-linearity score and compiled cost, as JSON values.
+
+    Q is taken over the range that inputs cover, on `data` if given, or with `grid_interval` over
+    each spline's grid. `plot` names a .png or .svg file for the edges.
+    """
+    if plot is not None:
+        check_figure(Path(plot))
     loaded = load(model, **options)
-    program = lower(loaded.network)
-    return describe(loaded, program, CSource(program, wrap(loaded.task), "model"))
+    scoring = Scoring(epsilon, read_inputs(data, loaded), grid_interval)
+    compilation = Compilation(loaded, "model", "auto", scoring)
+    if plot is not None:
+        write_figure(edge_figure(compilation.scores), Path(plot))
+    return compilation.facts()
 
 
 def verify(

@@ -8,6 +8,7 @@ from kan2c.compiler.program import Program
 WIDEST_VECTOR = 16
 _MOST_BLOCK_ROWS = 128
 _BATCH_STACK_BYTES = 96 * 1024
+_MOST_STACK_BYTES = 576 * 1024  # where even one vector of rows needs more than the above
 
 # A value's number, and how its buffer is laid out.
 _Held = tuple[int, Schedule]
@@ -39,7 +40,8 @@ def plan_batch(program: Program, layouts: list[Layout], lookups: bool) -> Plan:
     schedules = _schedules(program, layouts, lookups)
     row_bytes = max(1, _plan(program, layouts, schedules, rows=1).stack_bytes)
     rows = min(_MOST_BLOCK_ROWS, _BATCH_STACK_BYTES // row_bytes)
-    if rows >= WIDEST_VECTOR:
+    if WIDEST_VECTOR * row_bytes <= _MOST_STACK_BYTES:
+        rows = max(rows, WIDEST_VECTOR)
         return _plan(program, layouts, schedules, rows - rows % WIDEST_VECTOR)
     rows = _BATCH_STACK_BYTES // max(1, plan_single(program, layouts).stack_bytes)
     return _plan(program, layouts, ["rows"] * len(layouts), max(1, min(_MOST_BLOCK_ROWS, rows)))
@@ -51,7 +53,7 @@ def _schedules(program: Program, layouts: list[Layout], lookups: bool) -> list[S
     schedules: list[Schedule] = []
     for number in range(len(layouts), 0, -1):
         layout = layouts[number - 1]
-        preferred = "rows" if layout.lane_tables and not lookups else layout.batch
+        preferred = "rows" if layout.looks_up and not lookups else layout.batch
         schedules.append(preferred or wanted.get(number, "rows"))
         wanted |= {source.number: schedules[-1] for source in program.kernels[number - 1].sources()}
     return schedules[::-1]

@@ -12,6 +12,7 @@ import numpy as np
 from kan2c.compiler.lower import NARROW_OUTPUTS
 from kan2c.compiler.program import (
     Basis,
+    Columnwise,
     Dense,
     EdgeList,
     Kernel,
@@ -19,8 +20,8 @@ from kan2c.compiler.program import (
     Multiply,
     Normalise,
     Polynomials,
-    Rescale,
     Select,
+    Sparse,
     Sum,
 )
 from kan2c.compiler.segments import Segments
@@ -40,6 +41,8 @@ class Layout:
     lane_tables: dict[str, np.ndarray] = field(default_factory=dict)  # for the `lookup` primitive
     scratch_bytes: int = 0  # of the kernel's own, for each row
     cached_inputs: int = 0  # of a tiled kernel
+    inline_bytes: int = 0  # of constants in the code
+    looks_up: bool = False  # in lanes, so it needs the `lookup` primitive
 
 
 def layout(kernel: Kernel) -> Layout:
@@ -51,10 +54,15 @@ def layout(kernel: Kernel) -> Layout:
             return Layout({"columns": indices(kernel.columns)}, None)
         case Map():
             return Layout({"parameters": kernel.parameters} if kernel.parameters.size else {}, None)
-        case Rescale() | Normalise():
+        case Columnwise() | Normalise():
             return Layout({"parameters": kernel.parameters}, "lanes")
         case Multiply():
             return Layout({"arities": indices(kernel.arities)}, "lanes")
+        case EdgeList() if kernel.stored_pieces <= kernel.SPELLED_OUT:
+            inline = sum(family.parameters.nbytes for family in kernel.families)
+            return Layout(tables, "lanes", inline_bytes=inline)
+        case Sparse():
+            return _sparse(kernel, tables)
         case EdgeList():
             for number, family in enumerate(kernel.families):
                 tables[f"ends{number}"] = indices(family.ends)
@@ -89,7 +97,7 @@ def _polynomials(kernel: Polynomials, tables: dict[str, np.ndarray]) -> Layout:
     by_edge = kernel.coefficients.transpose(0, 3, 2, 1).reshape(kernel.x.width, -1, segments.count)
     lookups = np.concatenate([segments.frames.swapaxes(1, 2), by_edge], axis=1)
     lookups = np.pad(lookups, [(0, 0), (0, 0), (0, -segments.count % 16)])
-    return Layout(tables, "lanes", {"lookups": lookups})
+    return Layout(tables, "lanes", {"lookups": lookups}, looks_up=True)
 
 
 def _basis(kernel: Basis, tables: dict[str, np.ndarray]) -> Layout:
@@ -102,6 +110,21 @@ def _basis(kernel: Basis, tables: dict[str, np.ndarray]) -> Layout:
     each_input = 4 * (kernel.degree + 1) + tables["first"].itemsize
     scratch = min(kernel.x.width, PREPARED_INPUTS) * each_input
     return Layout(tables, "rows", scratch_bytes=scratch, cached_inputs=cached)
+
+
+def _sparse(kernel: Sparse, tables: dict[str, np.ndarray]) -> Layout:
+    """Segments come last in every table, which serves both schedules."""
+    sources, targets = kernel.ends.T
+    tables |= {"knots": kernel.segments.knots, "frames": kernel.segments.frames.swapaxes(1, 2)}
+    tables |= {"counts": indices(np.bincount(sources)), "targets": indices(targets)}
+    tables["coefficients"] = kernel.coefficients
+    if kernel.polynomials is not None:
+        tables["polynomials"] = kernel.polynomials.transpose(0, 3, 2, 1)
+    if kernel.base:
+        tables["weights"] = kernel.base.weights
+    return Layout(
+        tables, "lanes" if kernel.segments.count <= LOOKUP_ENTRIES else "rows", looks_up=True
+    )
 
 
 def _tiles(rows: np.ndarray) -> tuple[np.ndarray, int]:

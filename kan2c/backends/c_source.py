@@ -14,6 +14,8 @@ from kan2c.backends.rendering import distinct, kind, render
 from kan2c.compiler.arithmetic import Routine
 from kan2c.compiler.program import Program
 from kan2c.compiler.tasks import Wrapper
+from kan2c.network.formula_text import term_text
+from kan2c.network.functions import Function
 
 # Each header applies under its macro, until one has defined a vector; failing that, portable.h.
 RUNTIME_HEADERS = (
@@ -54,6 +56,7 @@ class CSource:
 
     def memory(self) -> Memory:
         tables = sum(t.nbytes for layout in self._layouts for t in layout.tables.values())
+        tables += sum(layout.inline_bytes for layout in self._layouts)
         more = sum(t.nbytes for layout in self._layouts for t in layout.lane_tables.values())
         batch_stack = max(plan.stack_bytes for plan in self._batches.values())
         batch_stack += self._wrapper_rows * self._wrapper_row_bytes
@@ -77,6 +80,7 @@ class CSource:
                 routine={routine: f"kan2c_{name}" for routine, name in names.items()},
                 table=_table,
                 literal=float_literal,
+                formula=_formula,
                 tile=c_layout.TILE_OUTPUTS,
                 prepared=c_layout.PREPARED_INPUTS,
             )
@@ -119,6 +123,12 @@ def c_type(values: np.ndarray) -> str:
 def _table(name: str, values: np.ndarray) -> str:
     declaration = f"static const {c_type(values)} {name}[{values.size} + KAN2C_SLACK] KAN2C_ALIGNED"
     return f"{declaration} = {{\n{initialiser(values)}\n}};"
+
+
+def _formula(function: Function, x: str, parameters: Float32) -> str:
+    """For a comment. A line has only its slope."""
+    a, b, c = [1.0, 0.0, *parameters.tolist()][-3:]
+    return term_text(function, a, b, c, x)
 
 
 def _function(routine: Routine, name: str) -> str:

@@ -81,14 +81,18 @@ def _layer_to_plain(layer: Layer) -> tuple[dict[str, Any], Arrays]:
             return facts | {"kind": "products"}, {"arities": arities}
         case Columns(_, kept):
             return facts | {"kind": "columns"}, {"kept": kept}
+    assert isinstance(layer, Edges)
     arrays: Arrays = {"bias": layer.bias}
+    if layer.covered is not None:
+        arrays["covered"] = layer.covered
     for term in layer.terms:
         match term:
             case Splines(knots, coefficients):
                 arrays |= {"knots": knots, "spline_coefficients": coefficients}
             case Base(function, weights):
                 facts["base"], arrays["base_weights"] = _function_to_plain(function), weights
-            case Formulas(functions, choice, parameters):
+            case Formulas(functions, choice, parameters, bounds):
+                arrays |= {} if bounds is None else {"bounds": bounds}
                 facts["functions"] = [_function_to_plain(function) for function in functions]
                 arrays |= {"choice": choice, "parameters": parameters}
             case Gaussians(centres, width, coefficients, norm):
@@ -175,8 +179,17 @@ def _layer(reading: Reading, at: str, facts: dict[str, Any]) -> Layer:
             return Columns(inputs, _integers(reading, at + "kept", 0, inputs - 1, None))
         case "edges":
             bias = reading.take(at + "bias", None)
-            return Edges(inputs, bias, tuple(_terms(reading, at, facts, inputs, len(bias))))
+            terms = tuple(_terms(reading, at, facts, inputs, len(bias)))
+            return Edges(inputs, bias, terms, _ranges(reading, at + "covered", inputs))
     raise KeyError(facts["kind"])
+
+
+def _ranges(reading: Reading, name: str, inputs: int) -> np.ndarray | None:
+    if not reading.has(name):
+        return None
+    ranges = reading.take(name, inputs, 2)
+    require((ranges[:, 0] <= ranges[:, 1]).all(), f"{name} is out of order.")
+    return ranges
 
 
 def _function(plain: dict[str, Any]) -> Function:
@@ -203,7 +216,8 @@ def _terms(reading: Reading, at: str, facts: Any, inputs: int, outputs: int) -> 
     if "functions" in facts:
         functions = tuple(map(_function, facts["functions"]))
         choice = _integers(reading, at + "choice", -1, len(functions) - 1, inputs, outputs)
+        parameters = reading.take(at + "parameters", 4, inputs, outputs)
         terms.append(
-            Formulas(functions, choice, reading.take(at + "parameters", 4, inputs, outputs))
+            Formulas(functions, choice, parameters, _ranges(reading, at + "bounds", inputs))
         )
     return terms

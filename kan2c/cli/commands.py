@@ -10,9 +10,14 @@ import kan2c
 from kan2c.cli import summaries
 from kan2c.cli.ber import ber
 from kan2c.cli.import_options import import_options
-from kan2c.cli.parameters import COUNT, json_option
+from kan2c.cli.parameters import COUNT, given, json_option
+from kan2c.cli.simplify import prune, symbolic
 from kan2c.cli.train import train
 from kan2c.errors import Kan2cError, printable
+
+_epsilon_option = click.option(
+    "--epsilon", type=float, help="The error that Q allows.  [default: 0.01]"
+)
 
 
 class _Commands(click.Group):
@@ -31,6 +36,8 @@ def main() -> None:
 
 main.add_command(train)
 main.add_command(ber)
+main.add_command(prune)
+main.add_command(symbolic)
 
 
 @main.command()
@@ -39,10 +46,17 @@ main.add_command(ber)
 @click.option("--name", help="Prefix of the files and C symbols.  [default: from MODEL]")
 @click.option("--precision", type=click.Choice(["float32"]), expose_value=False, help="Arithmetic.")
 @click.option("--target", type=click.Choice(["host"]), expose_value=False, help="What to tune for.")
+@click.option(
+    "--lowering",
+    type=click.Choice(["auto", "score"]),
+    help="auto is faithful; score gives each edge exactly its Q linear pieces.",
+)
+@click.option("--calibrate", metavar="DATA", help="Input rows, for the ranges that Q is taken on.")
+@_epsilon_option
 @import_options
 def compile(model: str, output: str | None, name: str | None, **options: Any) -> None:
     """Turn a kan2c model, or a pykan, efficient-kan or FastKAN checkpoint into C and NumPy."""
-    compiled = kan2c.compile(model, output, name=name, **options)
+    compiled = kan2c.compile(model, output, name=name, **given(options))
     click.echo(summaries.compilation(compiled.report, model, compiled.directory))
 
 
@@ -66,11 +80,15 @@ def verify(model: str, directory: str, data: str | None, trials: int | None) -> 
 
 @main.command()
 @click.argument("model")
+@click.option("--data", metavar="FILE", help="Input rows, for the ranges that Q is taken on.")
+@_epsilon_option
+@click.option("--grid-interval", is_flag=True, help="Take Q on each grid, as the paper does.")
+@click.option("--plot", metavar="FILE", help="Draw the edges, as .png or .svg.")
 @json_option
 @import_options
 def inspect(model: str, as_json: bool, **options: Any) -> None:
-    """Show a model's layers, what has to be assumed, and its cost."""
-    facts = kan2c.inspect(model, **options)
+    """Show a model's layers, what has to be assumed, its score and its cost."""
+    facts = kan2c.inspect(model, **given(options))
     click.echo(json.dumps(facts, indent=2) if as_json else summaries.inspection(facts))
 
 

@@ -6,6 +6,10 @@ from typing import Any
 
 from kan2c.errors import printable
 
+_LAYER_COSTS = (
+    "score {nonlinearity_score:,}; {stored_pieces:,} stored pieces; "
+    "{multiply_adds:,} multiply-adds of {operations:,} operations"
+)
 _CALLS = {
     "values": ("float x[{inputs}], y[{outputs}]; {m}_run(x, y);", "y = {m}.run(x)"),
     "detector": (
@@ -39,7 +43,9 @@ def _assumptions(facts: dict[str, Any]) -> list[tuple[str, str]]:
 
 def _costs(facts: dict[str, Any]) -> list[tuple[str, str]]:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in facts["operations_by_kind"].items())
+    score = f"{facts['nonlinearity_score']:,}, beside {facts['stored_pieces']:,} stored pieces"
     return [
+        ("Score", f"{score} and {facts['multiply_adds']:,} multiply-adds"),
         ("Operations", f"{facts['operations']:,} a row in {facts['precision']} ({kinds})"),
         (
             "Flash",
@@ -59,7 +65,10 @@ def inspection(facts: dict[str, Any]) -> str:
         sizes = f"{layer['inputs']} -> {layer['outputs']}"
         if "edges" in layer:
             sizes += f", {layer['edges']:,} of {layer['inputs'] * layer['outputs']:,} edges"
-        layers.append(("Layer", f"{sizes}: {printable(layer['form'], 400)}"))
+        label = "Layer" if layer["part"] == "network" else layer["part"].title()
+        layers.append((label, f"{sizes}: {printable(layer['form'], 400)}"))
+        if "edges" in layer:
+            layers.append(("", _LAYER_COSTS.format_map(layer)))
     return f"{_title(facts)}\n{_aligned(layers + _assumptions(facts) + _costs(facts))}"
 
 
@@ -70,6 +79,7 @@ def compilation(report: dict[str, Any], model: str, directory: Path) -> str:
     rows = [
         *_assumptions(report),
         ("Error", errors),
+        *([("Pieces", report["lowering_error"])] if "lowering_error" in report else []),
         *_costs(report),
         ("Wrote", f"{name}.h, {name}.c, {name}.py, {name}_test.c and report.json in {folder}"),
         ("C", in_c.format(m=name, **report)),

@@ -14,7 +14,6 @@ import numpy as np
 from kan2c.arrays import Float32, Indices
 from kan2c.compiler.arithmetic import Routine
 from kan2c.compiler.routines import (
-    AFFINE,
     INVERSE_SPREAD,
     NORMALISED,
     SQUARED_DEVIATION,
@@ -22,6 +21,7 @@ from kan2c.compiler.routines import (
     polynomial,
 )
 from kan2c.compiler.segments import Segments
+from kan2c.network.functions import Function
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def _leaves(value: Any) -> Iterator[Any]:
     if isinstance(value, tuple):
         for item in value:
             yield from _leaves(item)
-    elif is_dataclass(value) and not isinstance(value, Vector | Routine):
+    elif is_dataclass(value) and not isinstance(value, Vector | Routine | Function):
         yield from _leaves(tuple(getattr(value, field.name) for field in fields(value)))
     else:
         yield value
@@ -105,11 +105,14 @@ class Select(Kernel):
 
 
 @dataclass(frozen=True, eq=False)
-class Rescale(Kernel):
-    parameters: Float32  # (width, 3): the origin, scale and offset of `AFFINE`
+class Columnwise(Kernel):
+    """`routine(x, *row)`, with a row of parameters for each column."""
+
+    routine: Routine
+    parameters: Float32  # (width, n)
 
     def work(self) -> Work:
-        return [(self.width, AFFINE)]
+        return [(self.width, self.routine)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,10 +254,52 @@ class Basis(Sum):
 
 
 @dataclass(frozen=True, eq=False)
+class Sparse(Sum):
+    """Listed edges in either form: their own polynomials, or coefficients of a shared basis."""
+
+    segments: Segments
+    ends: Indices  # (edges, 2): input and output, sorted by input
+    coefficients: Float32  # (edges, power, segments), or with a basis (edges, functions)
+    polynomials: Float32 | None  # the basis, as in `Basis`
+    base: BaseTerm | None  # with a weight for each edge
+
+    @property
+    def edges(self) -> int:
+        return len(self.ends)
+
+    @property
+    def degree(self) -> int:
+        if self.polynomials is None:
+            return int(self.coefficients.shape[1] - 1)
+        return int(self.polynomials.shape[2] - 1)
+
+    @property
+    def basis(self) -> Routine:
+        return polynomial(self.degree)
+
+    @property
+    def edge(self) -> Routine:
+        if self.polynomials is None:
+            return polynomial(self.degree, self.base is not None)
+        return dot(self.degree + 1 + (self.base is not None))
+
+    @property
+    def stored_pieces(self) -> int:
+        return self.edges * int(self.coefficients.shape[-1])
+
+    def work(self) -> Work:
+        basis: Work = [(self.x.width * (self.degree + 1), self.basis)] * (
+            self.polynomials is not None
+        )
+        return _locating(self.segments) + basis + _summing(self.edges, self.edge)
+
+
+@dataclass(frozen=True, eq=False)
 class Family:
     """Edges that share a routine, in the order in which they are added."""
 
     routine: Routine
+    function: Function
     ends: Indices  # (edges, 2): input and output
     parameters: Float32  # (edges, n): what the routine takes after x
 
@@ -262,6 +307,8 @@ class Family:
 @dataclass(frozen=True, eq=False)
 class EdgeList(Sum):
     families: tuple[Family, ...]
+
+    SPELLED_OUT = 32  # up to this many edges are written as their formulas, not as a table
 
     @property
     def stored_pieces(self) -> int:
@@ -275,14 +322,14 @@ class EdgeList(Sum):
 class Program:
     inputs: int
     kernels: tuple[Kernel, ...]  # the last makes the output
+    layers: tuple[int, ...]  # the network's layer that each kernel belongs to
+
+    def kernels_of(self, layer: int) -> list[Kernel]:
+        return [kernel for kernel, n in zip(self.kernels, self.layers, strict=True) if n == layer]
 
     @property
     def outputs(self) -> int:
         return self.kernels[-1].width
-
-    @property
-    def stored_pieces(self) -> int:
-        return sum(kernel.stored_pieces for kernel in self.kernels)
 
     def operations(self) -> Counter[str]:
         return sum((kernel.operations() for kernel in self.kernels), Counter())

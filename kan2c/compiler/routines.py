@@ -4,7 +4,7 @@ import functools
 import re
 
 from kan2c.compiler import elementary
-from kan2c.compiler.arithmetic import Operand, Routine, Value, horner, sqrt, trace
+from kan2c.compiler.arithmetic import Operand, Routine, Value, horner, if_less, sqrt, trace
 from kan2c.compiler.expressions import lower_expression
 from kan2c.network.functions import Function
 
@@ -18,6 +18,12 @@ AFFINE = trace(
     lambda x, origin, scale, offset: (x - origin) * scale + offset,
     ["x", "origin", "scale", "offset"],
 )
+HOLD = trace(
+    "hold",
+    lambda x, low, high: if_less(x, low, low, if_less(high, x, high, x)),
+    ["x", "low", "high"],
+)
+LINE = trace("line", lambda x, slope: slope * x, ["x", "slope"])
 # Layer norm works on x - pivot, the row's first value, which is exact where the row is nearly flat.
 SQUARED_DEVIATION = trace(
     "squared_deviation",

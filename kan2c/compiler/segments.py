@@ -36,10 +36,14 @@ class Segments:
         return OFFSET if self.scales is None else SCALED_OFFSET
 
 
-def locate_segments(knots: Float64, degree: int) -> Segments:
-    # Rounding up makes a float32 x reach the rounded knot exactly when it reaches the true one.
+def rounded_up(knots: Float64) -> Float32:
+    """A float32 x reaches the rounded knot exactly when it reaches the true one."""
     rounded = knots.astype(np.float32)
-    rounded = np.where(rounded < knots, np.nextafter(rounded, np.float32(np.inf)), rounded)
+    return np.where(rounded < knots, np.nextafter(rounded, np.float32(np.inf)), rounded)
+
+
+def locate_segments(knots: Float64, degree: int) -> Segments:
+    rounded = rounded_up(knots)
     widths = np.diff(rounded.astype(np.float64))
     scales = np.where(widths > 0, 2 / np.maximum(widths, 1e-37), 1)
     moderate = (degree * np.abs(np.log2(scales)) < 50).all()

@@ -19,6 +19,7 @@ class Verification:
     """True only if every check passed."""
 
     checks: tuple[Check, ...]
+    notes: tuple[str, ...] = ()  # measured, but not judged
 
     @property
     def passed(self) -> bool:
@@ -29,10 +30,11 @@ class Verification:
 
     def __str__(self) -> str:
         width = max(len(check.name) for check in self.checks)
-        return "\n".join(
+        lines = [
             f"{'ok' if check.passed else 'FAIL':4}  {check.name:{width}}  {check.detail}"
             for check in self.checks
-        )
+        ]
+        return "\n".join([*lines, *self.notes])
 
 
 def differing_values(a: Float32, b: Float32) -> int:

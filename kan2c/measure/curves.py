@@ -7,8 +7,10 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from kan2c.errors import printable, require
+from kan2c.figures import new_figure, write_figure
 from kan2c.output import GENERATED_MARK, GENERATOR, check_writable, write_file
 
 _CSV_MARK = "system,channel,ebn0_db,stopped"
@@ -82,12 +84,10 @@ def as_csv(points: Sequence[Point]) -> str:
     return text.getvalue()
 
 
-def as_plot(points: Sequence[Point], kind: str) -> bytes:
+def as_figure(points: Sequence[Point]) -> Any:
     """BLER if any point has one, and otherwise BER. A triangle is an upper bound."""
-    from matplotlib.figure import Figure  # slow to import
-
     blocks = any(point.bler is not None for point in points)
-    figure = Figure(figsize=(7, 4.6), layout="constrained")
+    figure = new_figure(7, 4.6)
     axes = figure.subplots()
     lines, names = [], []
     for curve in _curves(points):
@@ -107,10 +107,7 @@ def as_plot(points: Sequence[Point], kind: str) -> bytes:
         axes.legend(lines, ["name"] * len(lines)).get_texts(), names, strict=True
     ):
         text.set(text=name, parse_math=False)
-    image = io.BytesIO()
-    metadata = {"Software": GENERATOR} if kind == "png" else {"Title": GENERATOR, "Date": None}
-    figure.savefig(image, format=kind, dpi=130, metadata=metadata)
-    return image.getvalue()
+    return figure
 
 
 def _kind(path: Path) -> tuple[str, str]:
@@ -129,4 +126,7 @@ def write(points: Sequence[Point], path: Path) -> None:
     """In the format that the path's extension names."""
     kind, mark = _kind(path)
     as_text = {"csv": as_csv, "json": as_json}.get(kind)
-    write_file(path, as_text(points).encode() if as_text else as_plot(points, kind), mark)
+    if as_text:
+        write_file(path, as_text(points).encode(), mark)
+    else:
+        write_figure(as_figure(points), path)

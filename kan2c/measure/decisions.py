@@ -118,13 +118,9 @@ def _decode(
     else:
         x = on_grid(model.network, count, rng)
     decided = module.decode(x)
-    reference = [
-        np.fmax(model.network.evaluate(x[first : first + 128]), -np.inf).argmax(axis=1)
-        for first in range(0, count, 128)
-    ]
     return (
         truth,
-        np.concatenate(reference),
+        model.network.classify(x),
         decided,
         int((library.decode(x, piece) != decided).sum()),
     )

@@ -29,7 +29,8 @@ def read_table(path: Path) -> Float64:
         raise Kan2cError(f"line {reader.line_num} is not CSV: {error}.") from error
     # A comment starts with "# "; a spreadsheet's #N/A is a bad cell.
     lines = [(n, cells) for n, cells in lines if any(cells) and cells[0][:2].rstrip() != "#"]
-    start = next((n for n, (_, cells) in enumerate(lines) if _is_data(cells)), None)
+    widest = max((sum(map(bool, cells)) for _, cells in lines[-20:]), default=0)
+    start = next((n for n, (_, cells) in enumerate(lines) if _is_data(cells, widest)), None)
     if start is None:
         raise Kan2cError("it has no row of numbers.")
     if _counts_columns(lines[start][1]) and start + 1 < len(lines):
@@ -57,10 +58,10 @@ def _parse(cell: str) -> float | None:
         return None
 
 
-def _is_data(cells: list[str]) -> bool:
+def _is_data(cells: list[str], width: int) -> bool:
     """By majority, so that one bad cell in the first row is reported rather than skipped."""
     numbers = sum(_parse(cell) is not None for cell in cells)
-    return numbers > 0 and 2 * numbers >= sum(map(bool, cells)) > 1
+    return numbers > 0 and 2 * numbers >= sum(map(bool, cells)) >= min(2, width)
 
 
 def _counts_columns(cells: list[str]) -> bool:

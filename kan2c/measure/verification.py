@@ -1,5 +1,6 @@
 """Checks a compiled folder against the model that it should compute."""
 
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from kan2c.measure.data import read_pairs
 from kan2c.measure.decisions import check_decisions
 from kan2c.model import Model
 from kan2c.network.layers import Network
+from kan2c.symbolic.budget import make_judge
+from kan2c.symbolic.piecewise import to_pieces
+from kan2c.symbolic.score import Scoring, score_layers
 from kan2c.toolchain.host import NATIVE_FLAGS
 from kan2c.toolchain.library import Library
 
@@ -31,6 +35,7 @@ def verify_folder(
         )
     require(trials is None or (trials > 0 and model.task), "--trials is a count, for radio models.")
     pairs = read_pairs(data, network.inputs, network.outputs) if data else None
+    lowered = _as_lowered(model, compiled)
     builds = _builds(compiled, network)
     rows = int(np.clip(2**21 // max(network.shape), 256, 4096))
     sets = probe_sets(network, rows, seed=1)
@@ -45,11 +50,13 @@ def verify_folder(
         checks.append(_same_bits(label, library, list(inputs.values()), list(outputs.values())))
     counted = 0
     for kind, (x, limit) in sets.items():
-        error = measure_error(network, x, outputs[kind], limit)
+        error = measure_error(lowered.network, x, outputs[kind], limit)
         counted += error.rows
         checks.append(Check(f"error {kind.replace('_', ' ')}", error.holds, str(error)))
     if pairs:
-        error = measure_error(network, pairs[0], outputs["data"], OFF_GRID_LIMIT, pairs[1])
+        # Linear pieces are not meant to match, so then the model itself is what the data tests.
+        actual = outputs["data"] if lowered is model else network.evaluate(pairs[0]).astype("f")
+        error = measure_error(network, pairs[0], actual, OFF_GRID_LIMIT, pairs[1])
         counted += error.rows
         holds = error.holds and error.rows > 0
         checks.append(Check("error on your data", holds, str(error) + _advice(model) * (not holds)))
@@ -57,8 +64,38 @@ def verify_folder(
         advice = "the model is undefined on every probe; give it inputs that it takes, with --data"
         checks.append(Check("coverage", False, advice))
     if model.task:
-        checks += check_decisions(model, compiled, list(builds.values()), trials)
-    return Verification(tuple(checks))
+        checks += check_decisions(lowered, compiled, list(builds.values()), trials)
+    if lowered is model:
+        return Verification(tuple(checks))
+    loss = make_judge(model, None if pairs is None or model.link else pairs[0], None)(lowered).text
+    notes = (
+        "The reference above is the model's linear pieces.",
+        f"Against the model itself: {loss}.",
+    )
+    return Verification(tuple(checks), notes)
+
+
+def _as_lowered(model: Model, compiled: Compiled) -> Model:
+    """What the folder should compute up to rounding."""
+    if compiled.report.get("lowering") != "score":
+        return model
+    try:
+        parts = itertools.groupby(compiled.report["layers"], lambda layer: layer["part"])
+        ranges = {
+            (part, number): np.array(layer["ranges"], float).reshape(
+                model.networks[part].layers[number].inputs, 2
+            )
+            for part, layers in parts
+            for number, layer in enumerate(layers)
+            if "ranges" in layer
+        }
+        scoring = Scoring(float(compiled.report["epsilon"]), ranges=ranges)
+    except (LookupError, TypeError, ValueError) as error:
+        raise Kan2cError(
+            "the layers in the folder's report are not the model's.",
+            "Name the model that this folder was compiled from.",
+        ) from error
+    return to_pieces(model, score_layers(model, scoring))
 
 
 def _builds(compiled: Compiled, network: Network) -> dict[str, Library]:

@@ -7,7 +7,7 @@ import sympy
 from kan2c.errors import require
 from kan2c.network.functions import X
 
-_HEADS = {
+HEADS = {
     "add": sympy.Add,
     "mul": sympy.Mul,
     "pow": sympy.Pow,
@@ -25,7 +25,7 @@ _HEADS = {
     "erf": sympy.erf,
     "sign": sympy.sign,
 }
-_NAMES = {head: name for name, head in _HEADS.items()}
+_NAMES = {head: name for name, head in HEADS.items()}
 _MOST_NODES = 500
 
 
@@ -61,6 +61,6 @@ def from_tree(tree: Any) -> sympy.Expr:
         if head == "if_less":
             left, right, then, other = arguments
             return sympy.Piecewise((then, left < right), (other, True))
-        return _HEADS[head](*arguments)
+        return HEADS[head](*arguments)
 
     return build(tree)

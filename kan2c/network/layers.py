@@ -8,7 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from kan2c.arrays import Float64, Indices
 from kan2c.errors import Kan2cError
-from kan2c.network.terms import Gaussians, Splines, Term
+from kan2c.network.functions import ACTIVATIONS
+from kan2c.network.pieces import PiecewiseEdges
+from kan2c.network.terms import Base, Formulas, Gaussians, LayerNorm, Splines, Term
 
 T = TypeVar("T", bound=Term)
 
@@ -23,6 +25,7 @@ class Edges:
     inputs: int
     bias: Float64  # (outputs,)
     terms: tuple[Term, ...]  # at most one of each kind
+    covered: Float64 | None = None  # (inputs, 2): the inputs' ranges, once they have been measured
 
     @property
     def outputs(self) -> int:
@@ -31,12 +34,45 @@ class Edges:
     def term(self, kind: type[T]) -> T | None:
         return next((term for term in self.terms if isinstance(term, kind)), None)
 
+    @property
+    def is_dense(self) -> bool:
+        """A layer of an MLP."""
+        base = self.term(Base)
+        plain = (ACTIVATIONS[name].expression for name in ("identity", "relu"))
+        return len(self.terms) == 1 and base is not None and base.function.expression in plain
+
+    @property
+    def norm(self) -> LayerNorm | None:
+        """With one, an edge depends on every input."""
+        gaussians = self.term(Gaussians)
+        return gaussians.norm if gaussians else None
+
+    def scaled(self, scale: Float64) -> "Edges":
+        """With each output's edges, or each edge, multiplied; the bias stays."""
+        return replace(self, terms=tuple(term.scaled(scale) for term in self.terms))
+
+    def subset(self, inputs: Indices, outputs: Indices) -> "Edges":
+        terms = tuple(term.subset(inputs, outputs) for term in self.terms)
+        covered = None if self.covered is None else self.covered[inputs]
+        return Edges(len(inputs), self.bias[outputs], terms, covered)
+
+    def one_hot_values(self) -> tuple[Float64, Float64]:
+        """Each edge at 0, and its step from 0 to 1: (inputs, outputs) twice."""
+        with np.errstate(all="ignore"):
+            idle, active = self.edge_values(np.tile([[0.0], [1.0]], self.inputs))
+        return idle, active - idle
+
     def present(self) -> np.ndarray:
         """(inputs, outputs): which edges have any term."""
         present = np.zeros((self.inputs, self.outputs), dtype=bool)
         for term in self.terms:
             present |= term.present()
         return present
+
+    def varying(self) -> np.ndarray:
+        """The same, less edges that are fixed to a constant."""
+        each = [t.varying() if isinstance(t, Formulas) else t.present() for t in self.terms]
+        return np.asarray(np.any([np.zeros((self.inputs, self.outputs), bool), *each], axis=0))
 
     def evaluate(self, x: Float64) -> Float64:
         y = np.tile(self.bias, (len(x), 1))
@@ -114,7 +150,7 @@ class Columns:
         return f"columns {', '.join(map(str, self.kept))}"
 
 
-Layer = Edges | Affine | Products | Columns
+Layer = Edges | PiecewiseEdges | Affine | Products | Columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +170,7 @@ class Network:
         """Node counts as pykan gives them, so a product node counts once."""
         widths = [self.inputs]
         for layer in self.layers:
-            if isinstance(layer, Edges):
+            if isinstance(layer, Edges | PiecewiseEdges):
                 widths.append(layer.outputs)
             elif isinstance(layer, Products):
                 widths[-1] = layer.outputs
@@ -159,6 +195,11 @@ class Network:
                 y[start : start + rows] = np.where(valid, values, np.nan)
         return y
 
+    def classify(self, x: np.ndarray) -> Indices:
+        """The first of each row's largest outputs, where NaN never wins; in constant memory."""
+        parts = np.split(x, range(256, len(x), 256))
+        return np.concatenate([np.fmax(self.evaluate(p), -np.inf).argmax(axis=1) for p in parts])
+
     def evaluate_stream(self, samples: np.ndarray) -> Float64:
         """`evaluate` on each window of `inputs` neighbouring samples."""
         first, *rest = self.layers
@@ -179,8 +220,7 @@ class Network:
         first, *rest = self.layers
         if not isinstance(first, Edges) or first.term(Gaussians):
             raise Kan2cError("an encoder must start with spline, formula or dense edges.")
-        with np.errstate(all="ignore"):
-            idle, active = first.edge_values(np.tile([[0.0], [1.0]], first.inputs))
+        idle, steps = first.one_hot_values()
         # Idle inputs still count, because an edge need not vanish at zero.
-        rows: Float64 = first.bias + idle.sum(axis=0) + (active - idle)
+        rows: Float64 = first.bias + idle.sum(axis=0) + steps
         return Network(tuple(rest)).evaluate(rows) if rest else rows

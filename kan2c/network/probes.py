@@ -38,7 +38,9 @@ def on_knots(network: Network, rows: int, rng: np.random.Generator) -> Float32:
 def _landmarks(network: Network) -> tuple[Float64, Float64]:
     """The first edges' interval, (inputs, 2), and knots, (inputs, n), traced back to the input."""
     first, edges = next((n, e) for n, e in enumerate(network.layers) if isinstance(e, Edges))
-    if splines := edges.term(Splines):
+    if edges.covered is not None and not edges.term(Splines):
+        points = np.column_stack([edges.covered, edges.covered])
+    elif splines := edges.term(Splines):
         points = np.column_stack([*splines.interval, splines.knots])
     elif gaussians := edges.term(Gaussians):
         centres = np.tile(gaussians.centres, (edges.inputs, 1))

@@ -1,4 +1,4 @@
-"""Rewrites of a whole network that change it by rounding at most."""
+"""Rewrites of a whole network that change it, or its argmax, by rounding at most."""
 
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
@@ -9,6 +9,7 @@ import numpy as np
 from kan2c.arrays import Float64
 from kan2c.network.functions import Function
 from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products
+from kan2c.network.terms import Base, Gaussians, Splines, Term
 
 
 def fold_affine(network: Network) -> Network:
@@ -18,9 +19,8 @@ def fold_affine(network: Network) -> Network:
         if _is_identity(layer):
             continue
         match layers[-1] if layers else None, layer:
-            case Edges(inputs, bias, terms), Affine(scale, offset):
-                scaled = tuple(term.scaled(scale) for term in terms)
-                layers[-1] = Edges(inputs, bias * scale + offset, scaled)
+            case Edges() as edges, Affine(scale, offset):
+                layers[-1] = replace(edges.scaled(scale), bias=edges.bias * scale + offset)
             case Affine() as first, Affine(scale, offset):
                 layers[-1] = Affine(first.scale * scale, first.offset * scale + offset)
             case _:
@@ -40,7 +40,7 @@ def _is_identity(layer: Layer) -> bool:
 
 
 def map_weights(network: Network, change: Callable[[Float64], Float64]) -> Network:
-    """Apply `change` to every array of real numbers but the knots, which are compared exactly."""
+    """Apply `change` to all real arrays but knots and bounds, which are compared exactly."""
 
     def visit(part: Any) -> Any:
         if isinstance(part, np.ndarray) and part.dtype.kind == "f":
@@ -48,7 +48,7 @@ def map_weights(network: Network, change: Callable[[Float64], Float64]) -> Netwo
         if isinstance(part, tuple):
             return tuple(map(visit, part))
         if is_dataclass(part) and not isinstance(part, Function | type):
-            names = [field.name for field in fields(part) if field.name != "knots"]
+            names = [field.name for field in fields(part) if field.name not in ("knots", "bounds")]
             return replace(part, **{name: visit(getattr(part, name)) for name in names})
         return part
 
@@ -58,3 +58,21 @@ def map_weights(network: Network, change: Callable[[Float64], Float64]) -> Netwo
 def round_to_float32(network: Network) -> Network:
     """Halves a model file."""
     return map_weights(network, lambda weights: weights.astype(np.float32).astype(np.float64))
+
+
+def remove_common_term(layer: Edges) -> Edges:
+    """Subtract each input's mean edge from all its edges. That never changes an argmax.
+
+    An input with a pruned edge is left alone, since the edge would come back.
+    """
+    whole = layer.present().all(axis=1)
+
+    def centred(weights: Float64) -> Float64:
+        return np.asarray(weights - (weights.mean(axis=-1, keepdims=True).T * whole).T)
+
+    def visit(term: Term) -> Term:
+        if isinstance(term, Splines | Gaussians):
+            return replace(term, coefficients=centred(term.coefficients))
+        return replace(term, weights=centred(term.weights)) if isinstance(term, Base) else term
+
+    return replace(layer, terms=tuple(map(visit, layer.terms)))

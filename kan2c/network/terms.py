@@ -1,15 +1,18 @@
 """The terms that an edge may have.
 
 From (rows, inputs), `edge_values` gives (rows, inputs, outputs) and `evaluate` its sum over inputs.
+`scaled` takes a factor for each output, or for each edge.
 """
 
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from kan2c.arrays import Float64, Indices
-from kan2c.network.functions import Function
+from kan2c.network.functions import Function, X
 
 
 def _contract(basis: Float64, coefficients: Float64) -> Float64:
@@ -57,7 +60,11 @@ class Splines:
         return _by_edge(self.basis(x), self.coefficients)
 
     def scaled(self, scale: Float64) -> Self:
-        return replace(self, coefficients=self.coefficients * scale)
+        return replace(self, coefficients=self.coefficients * scale[..., None, :])
+
+    def subset(self, inputs: Indices, outputs: Indices) -> Self:
+        kept = self.coefficients[inputs][..., outputs]
+        return replace(self, knots=self.knots[inputs], coefficients=kept)
 
     def present(self) -> np.ndarray:
         return np.asarray(self.coefficients.any(axis=1))
@@ -103,7 +110,11 @@ class Gaussians:
         return _by_edge(self.basis(x), self.coefficients)
 
     def scaled(self, scale: Float64) -> Self:
-        return replace(self, coefficients=self.coefficients * scale)
+        return replace(self, coefficients=self.coefficients * scale[..., None, :])
+
+    def subset(self, inputs: Indices, outputs: Indices) -> Self:
+        """Under a layer norm, all inputs must stay."""
+        return replace(self, coefficients=self.coefficients[inputs][..., outputs])
 
     def present(self) -> np.ndarray:
         return np.asarray(self.coefficients.any(axis=1))
@@ -129,6 +140,9 @@ class Base:
     def scaled(self, scale: Float64) -> Self:
         return replace(self, weights=self.weights * scale)
 
+    def subset(self, inputs: Indices, outputs: Indices) -> Self:
+        return replace(self, weights=self.weights[inputs][:, outputs])
+
     def present(self) -> np.ndarray:
         return np.asarray((self.weights != 0) & (self.function.expression != 0))
 
@@ -143,30 +157,80 @@ class Formulas:
     functions: tuple[Function, ...]
     choice: Indices  # (inputs, outputs): an index into `functions`, or -1 for no formula
     parameters: Float64  # (4, inputs, outputs): a, b, c, d
+    # (inputs, 2). Beyond these, a curved formula keeps its last value; a line goes on.
+    bounds: Float64 | None = None
+
+    def straight(self) -> np.ndarray:
+        """(inputs, outputs): which edges are lines."""
+        return np.isin(self.choice, [n for n, f in enumerate(self.functions) if f.expression == X])
+
+    @functools.cached_property
+    def families(self) -> list[tuple[Function, Indices, Indices, Float64]]:
+        """For each curved function in use: its edges' inputs, outputs and (4, edges) parameters."""
+        families = []
+        for index in np.unique(self.choice[self.present() & ~self.straight()]):
+            sources, targets = np.nonzero(self.choice == index)
+            families.append(
+                (self.functions[index], sources, targets, self.parameters[:, sources, targets])
+            )
+        return families
+
+    @functools.cached_property
+    def lines(self) -> tuple[Float64, Float64]:
+        """Slopes and intercepts, (inputs, outputs); zero where an edge is no line."""
+        a, b, c, d = self.parameters * self.straight()
+        return a * c, b * c + d
+
+    def _curves(self, x: Float64) -> Iterator[tuple[Indices, Indices, Float64]]:
+        held = x if self.bounds is None else x.clip(*self.bounds.T)
+        for function, sources, targets, (a, b, c, d) in self.families:
+            yield sources, targets, c * function(a * held[:, sources] + b) + d
 
     def evaluate(self, x: Float64) -> Float64:
-        rows = max(1, 2**20 // self.choice.size)
-        parts = [self.edge_values(x[n : n + rows]).sum(axis=1) for n in range(0, len(x), rows)]
-        return np.concatenate(parts)
+        slopes, intercepts = self.lines
+        y: Float64 = x @ slopes + intercepts.sum(axis=0)
+        rows = max(1, 2**17 // max((len(family[1]) for family in self.families), default=1))
+        for first in range(0, len(x), rows):
+            part = y[first : first + rows]
+            for _, targets, values in self._curves(x[first : first + rows]):
+                places = np.arange(len(part))[:, None] * y.shape[1] + targets
+                part += np.bincount(places.ravel(), values.ravel(), part.size).reshape(part.shape)
+        return y
 
     def edge_values(self, x: Float64) -> Float64:
-        values = np.zeros((len(x), *self.choice.shape))
-        for index in np.unique(self.choice[self.choice >= 0]):
-            sources, targets = np.nonzero(self.choice == index)
-            a, b, c, d = self.parameters[:, sources, targets]
-            values[:, sources, targets] = c * self.functions[index](a * x[:, sources] + b) + d
+        values: Float64 = x[:, :, None] * self.lines[0] + self.lines[1]
+        for sources, targets, curves in self._curves(x):
+            values[:, sources, targets] = curves
         return values
 
     def scaled(self, scale: Float64) -> Self:
         a, b, c, d = self.parameters
-        return replace(self, parameters=np.stack([a, b, c * scale, d * scale]))
+        parameters = np.stack([a, b, c * scale, d * scale])
+        return replace(self, choice=np.where(scale == 0, -1, self.choice), parameters=parameters)
+
+    def subset(self, inputs: Indices, outputs: Indices) -> Self:
+        return replace(
+            self,
+            choice=self.choice[inputs][:, outputs],
+            parameters=self.parameters[:, inputs][..., outputs],
+            bounds=None if self.bounds is None else self.bounds[inputs],
+        )
 
     def present(self) -> np.ndarray:
         return self.choice >= 0
 
+    def varying(self) -> np.ndarray:
+        zeros = [n for n, function in enumerate(self.functions) if function.expression == 0]
+        return np.asarray(self.present() & ~np.isin(self.choice, zeros) & (self.parameters[2] != 0))
+
+    def constants(self) -> Float64:
+        """(outputs,): what is left if each line is slope * x, and each curve c f(a x + b)."""
+        curved = self.present() & ~self.straight()
+        return np.asarray((self.lines[1] + curved * self.parameters[3]).sum(axis=0))
+
     def describe(self) -> str:
         counts = np.bincount(self.choice[self.choice >= 0], minlength=len(self.functions))
-        used = [f"{n} {f.name}" for n, f in zip(counts, self.functions, strict=True) if n]
+        used = [f"{n:,} {f.name}" for n, f in zip(counts, self.functions, strict=True) if n]
         return f"formulas ({', '.join(used)})"
 
 

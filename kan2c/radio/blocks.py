@@ -73,6 +73,19 @@ class BlockLink:
         matched = gains.conj() * heard
         return Received(_real(matched / (np.abs(gains) ** 2 + variance)), _real(matched))
 
+    def gain_and_noise(
+        self, rng: np.random.Generator, variance: float, count: int
+    ) -> tuple[Float32, Float32]:
+        """After equalisation, a codeword x of any encoder is heard as gain * x + noise."""
+        seed = rng.integers(2**63)
+        noise, ones = (
+            self.receive(
+                np.random.default_rng(seed), variance, np.full((count, self.n), x)
+            ).equalised
+            for x in (0, 1)
+        )
+        return ones - noise, noise
+
     def transmit(
         self, rng: np.random.Generator, ebn0_db: float, codebook: np.ndarray, count: int
     ) -> tuple[np.ndarray, Received]:

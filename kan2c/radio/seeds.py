@@ -10,6 +10,8 @@ class Purpose(enum.IntEnum):
     VALIDATION = 1
     MEASUREMENT = 2
     VERIFICATION = 3
+    FITTING = 4
+    JUDGING = 5
 
 
 def stream(seed: int, *place: int) -> np.random.Generator:

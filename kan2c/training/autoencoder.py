@@ -43,7 +43,7 @@ class _Pair(nn.Module):
         )
         gain, noise = (
             torch.from_numpy(a).to(codebook)
-            for a in _as_gain_and_noise(link, rng, variance, settings.batch)
+            for a in link.gain_and_noise(rng, variance, settings.batch)
         )
         heard = self.decoder.values(
             gain * nn.functional.embedding(messages, codebook) + noise, update_grids
@@ -52,18 +52,6 @@ class _Pair(nn.Module):
         if settings.sparsity:
             penalty = self.encoder.edge_size_total(sent) + self.decoder.edge_size_total(heard)
         return nn.functional.cross_entropy(heard[-1], messages), settings.sparsity * penalty
-
-
-def _as_gain_and_noise(
-    link: BlockLink, rng: np.random.Generator, variance: float, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """After equalisation each channel is gain * x + noise, which gradients can pass through."""
-    seed = rng.integers(2**63)
-    noise, ones = (
-        link.receive(np.random.default_rng(seed), variance, np.full((count, link.n), x)).equalised
-        for x in (0, 1)
-    )
-    return ones - noise, noise
 
 
 def train_autoencoder(

@@ -55,7 +55,7 @@ class Layer(nn.Module):
     def one_hot_steps(self) -> Tensor:
         """(inputs, outputs): phi(1) - phi(0) of each edge, on a shared grid."""
         idle, active = self.features(torch.arange(2.0, device=self.bias.device)[:, None])
-        return ((active - idle)[:, :, None] * self.weights()).sum(dim=1)
+        return torch.sum((active - idle)[:, :, None] * self.weights(), dim=1)
 
     def edge_sizes(self, x: Tensor) -> Tensor:
         """Each edge's standard deviation over `x`, from its features' covariance."""

@@ -1,0 +1,84 @@
+"""`kan2c prune` and `kan2c symbolic`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import kan2c
+from kan2c.cli.import_options import import_options
+from kan2c.cli.parameters import Command, given, stacked
+from kan2c.errors import printable, require
+
+_MOST_EDGES_SHOWN = 40
+
+
+def _shared_options(command: Command) -> Command:
+    options = [
+        click.argument("model"),
+        click.option("-o", "--output", metavar="MODEL", required=True, help="The file to write."),
+        click.option(
+            "--data",
+            metavar="FILE",
+            help="Input rows to measure on.  [default: the model's channel, else its grid]",
+        ),
+        click.option(
+            "--budget",
+            type=float,
+            help="The share of extra errors for a radio model [0.05]; else of changed decisions, "
+            "or of the outputs' spread [0.01].",
+        ),
+        click.option("--force", is_flag=True, help="Measure the error, but ignore the budget."),
+    ]
+    return stacked(options, command)
+
+
+@click.command()
+@_shared_options
+@click.option("--threshold", type=float, help="The size to start from.  [default: the paper's]")
+@import_options
+def prune(model: str, output: str, **options: Any) -> None:
+    """Remove small edges and idle neurons, within an error budget."""
+    click.echo(kan2c.prune(model, output, **given(options)))
+    click.echo(f"  Wrote      {printable(output, 500)}")
+
+
+@click.command()
+@_shared_options
+@click.option("--lambda", "weight", type=float, help="Weight of 1/Q against R^2.  [default: 0.03]")
+@click.option("--epsilon", type=float, help="The error that Q allows.  [default: 0.01]")
+@click.option("--functions", metavar="NAME,...", help="Use only these, such as sin,x^2,exp.")
+@click.option(
+    "--function",
+    "extra_functions",
+    metavar="EXPRESSION",
+    multiple=True,
+    help="Add one to the library, such as 'x*exp(-x^2)'; may be repeated.",
+)
+@click.option("--text", metavar="FILE", help="Write the formulas as text.")
+@click.option("--latex", metavar="FILE", help="Write them as LaTeX.")
+@import_options
+def symbolic(
+    model: str,
+    output: str,
+    functions: str | None,
+    text: str | None,
+    latex: str | None,
+    **options: Any,
+) -> None:
+    """Turn edges into formulas, keeping splines where the error budget needs them."""
+    from kan2c.output import check_writable
+    from kan2c.simplification import formula_lines, write_formulas
+
+    files = [(Path(file), is_latex) for file, is_latex in [(text, False), (latex, True)] if file]
+    paths = [path.resolve() for path in (Path(model), Path(output), *(path for path, _ in files))]
+    require(len(set(paths)) == len(paths), "the input and each output need their own names.")
+    for path, _ in files:
+        check_writable(path)
+    names = None if functions is None else [name.strip() for name in functions.split(",")]
+    result = kan2c.symbolise(model, output, functions=names, **given(options))
+    click.echo(f"{result}\n  Wrote      {printable(output, 500)}")
+    for path, is_latex in files:
+        write_formulas(result.model, path, is_latex)
+    if sum(result.formulas.values()) + result.kept <= _MOST_EDGES_SHOWN:
+        click.echo("\n".join(["", *formula_lines(result.model)]))

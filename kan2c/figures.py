@@ -1,0 +1,29 @@
+"""Makes and writes plots."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from kan2c.errors import printable, require
+from kan2c.output import GENERATOR, check_writable, write_file
+
+FIGURE_SUFFIXES = (".png", ".svg")
+
+
+def new_figure(width: float, height: float) -> Any:
+    from matplotlib.figure import Figure  # slow to import
+
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def check_figure(path: Path) -> None:
+    known = path.suffix.lower() in FIGURE_SUFFIXES
+    require(known, f"{printable(path, 500)} must end in .png or .svg.")
+    check_writable(path)
+
+
+def write_figure(figure: Any, path: Path) -> None:
+    kind, image = path.suffix.lower()[1:], io.BytesIO()
+    metadata = {"Software": GENERATOR} if kind == "png" else {"Title": GENERATOR, "Date": None}
+    figure.savefig(image, format=kind, dpi=130, metadata=metadata)
+    write_file(path, image.getvalue())

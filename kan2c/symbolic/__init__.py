@@ -1,0 +1,1 @@
+"""The non-linearity score, pruning and symbolic regression of the autoencoder paper."""

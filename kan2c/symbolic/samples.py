@@ -1,0 +1,69 @@
+"""Inputs that a model really sees, and the values that they give each layer."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from kan2c.arrays import Float64
+from kan2c.errors import require
+from kan2c.model import Autoencoder, Detector, Model
+from kan2c.network.layers import Edges, Network
+from kan2c.network.probes import on_grid
+from kan2c.radio.blocks import BlockLink
+from kan2c.radio.ftn import FtnLink, wrapped
+from kan2c.radio.seeds import Purpose, stream
+
+
+def draw(model: Model, rows: int, data: np.ndarray | None, *place: int) -> Float64:
+    """Rows of the user's data, else of the model's channel, else uniform on its grid."""
+    rng, link, ebn0_db = stream(0, *place), model.link, model.operating_point_db or 0.0
+    if data is not None:
+        return np.asarray(data[rng.permutation(len(data))[:rows]], np.float64)
+    if isinstance(link, FtnLink) and isinstance(model.task, Detector):
+        samples = wrapped(link.transmit(rng, ebn0_db, rows)[1], model.network.inputs - 1, 0)
+        return sliding_window_view(samples, model.network.inputs).astype(np.float64)
+    if isinstance(link, BlockLink) and isinstance(model.task, Autoencoder):
+        return link.transmit(rng, ebn0_db, model.task.codebook(), rows)[1].equalised.astype(float)
+    return on_grid(model.network, rows, rng).astype(np.float64)
+
+
+def fitting_rows(model: Model, data: np.ndarray | None) -> Float64:
+    """As many as are cheap: the last layer is never evaluated on them."""
+    cost = sum(layer.inputs * max(layer.outputs, 16) for layer in model.network.layers[:-1])
+    rows = int(np.clip(2**25 // max(1, cost, 16 * model.network.inputs), 1024, 16384))
+    return draw(model, rows, data, Purpose.FITTING)
+
+
+def edge_layers(network: Network, x: Float64 | None) -> Iterator[tuple[int, Edges, Float64 | None]]:
+    """Each layer of edges with its number and its finite input rows. None stands for one-hot."""
+    for number, layer in enumerate(network.layers):
+        if isinstance(layer, Edges):
+            yield number, layer, x
+        if number + 1 < len(network.layers):
+            alone = Network((layer,))
+            x = alone.evaluate_one_hot() if x is None else alone.evaluate(x)
+            finite = (np.abs(x) < 1e30).all(axis=1)
+            x = x[finite] if finite.any() else np.zeros_like(x[:1])
+
+
+def parts(model: Model, x: Float64) -> dict[str, tuple[Network, Float64 | None]]:
+    """A model's networks, each with its inputs."""
+    return {part: (n, None if part == "encoder" else x) for part, n in model.networks.items()}
+
+
+def with_layers(network: Network, layers: dict[int, Edges]) -> Network:
+    return Network(tuple(layers.get(number, layer) for number, layer in enumerate(network.layers)))
+
+
+def span(x: Float64) -> Float64:
+    """(columns, 2), exact in float32 so that files and kernels keep it."""
+    return np.column_stack([x.min(axis=0), x.max(axis=0)]).astype(np.float32).astype(np.float64)
+
+
+def require_separate_edges(layer: Edges) -> None:
+    require(
+        not layer.norm,
+        "this model has a layer norm, so an edge depends on every input and has no formula or "
+        "pieces of its own. It can still be pruned, and compiled with --lowering auto.",
+    )

@@ -1,0 +1,248 @@
+"""Fine-tunes a network's formulas end to end, towards the outputs of the model they came from."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from kan2c.arrays import Float64
+from kan2c.errors import Kan2cError
+from kan2c.model import Classifier, Detector, Model
+from kan2c.network.expression_trees import to_tree
+from kan2c.network.functions import Function
+from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products
+from kan2c.network.terms import Formulas
+from kan2c.symbolic.search import POINTS, usable
+from kan2c.training.layers import to_numpy
+from kan2c.training.run import Run, Stage
+
+_WORK = 3e8  # curved edges evaluated in one tuning; a line counts as a hundredth
+_TABLE_POINTS = 129
+_BATCH = 512
+
+
+def _tensor(values: Any) -> Tensor:
+    return torch.tensor(np.asarray(values), dtype=torch.float32)
+
+
+def _apply(tree: Any, x: Tensor) -> Any:
+    if not isinstance(tree, list):
+        return x if tree == "x" else tree
+    head, *arguments = tree[0], *(_apply(part, x) for part in tree[1:])
+    if head == "if_less":
+        return torch.where(arguments[0] < arguments[1], *arguments[2:])
+    if head in ("add", "mul", "pow"):
+        return functools.reduce(getattr(operator, head), arguments)
+    return getattr(torch, head)(*arguments)
+
+
+class _Family(nn.Module):
+    """Each parameter moves in units that change its edge by about `unit`."""
+
+    def __init__(
+        self,
+        function: Function,
+        sources: np.ndarray,
+        targets: np.ndarray,
+        parameters: Float64,
+        x: Float64,
+        unit: Float64,
+    ) -> None:
+        super().__init__()
+        self.tree, self.sources, self.targets = (
+            to_tree(function.expression),
+            torch.tensor(sources),
+            torch.tensor(targets),
+        )
+        a, b, c, _ = parameters
+        x = x[:64, sources]
+        values = function(a * x + b)
+        slopes = c * (function(a * x + b + 1e-6) - values) / 1e-6
+        self.centres = _tensor([x.mean(axis=0), values.mean(axis=0)])
+        effects = np.stack(
+            [(slopes * (x - x.mean(axis=0))).std(axis=0), slopes.std(axis=0), values.std(axis=0)]
+        )
+        units = np.nan_to_num(unit[targets] / effects, posinf=0)
+        units[:2] = np.minimum(units[:2], [1 / (x.std(axis=0) + 1e-30), np.ones(len(a))])
+        # Moving a or b could bring a pole, or the end of a domain, into the interval.
+        units[:2] *= usable(function(POINTS[None] * 3)).all()
+        self.start, self.units = _tensor(parameters), _tensor(units)
+        self.moves = nn.Parameter(torch.zeros_like(self.units))
+
+    def current(self) -> Tensor:
+        da, db, dc = self.moves * self.units
+        return self.start + torch.stack([da, db - da * self.centres[0], dc, -dc * self.centres[1]])
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        """On (columns, rows)."""
+        a, b, c, d = self.current()[..., None]
+        return y.index_add(
+            0, self.targets, c * _apply(self.tree, a * x.index_select(0, self.sources) + b) + d
+        )
+
+
+class _TunedEdges(nn.Module):
+    """The formulas and the bias move. Other terms are fixed, and tabulated for their gradient."""
+
+    def __init__(self, layer: Edges, x: Float64) -> None:
+        super().__init__()
+        self.layer = layer
+        self.formulas = layer.term(Formulas) or Formulas(
+            (),
+            np.full((layer.inputs, layer.outputs), -1),
+            np.zeros((4, layer.inputs, layer.outputs)),
+        )
+        unit = layer.evaluate(x).std(axis=0) / np.sqrt(np.maximum(1, layer.present().sum(axis=0)))
+        slopes, intercepts = self.formulas.lines
+        self.mean = _tensor(x.mean(axis=0)[:, None])
+        self.slopes, self.bias = _tensor(slopes), _tensor(layer.bias + intercepts.sum(axis=0))
+        self.slope_units = _tensor(
+            self.formulas.straight() * unit / np.maximum(x.std(axis=0), 1e-6)[:, None]
+        )
+        self.bias_units = _tensor(unit)
+        self.slope_moves = nn.Parameter(torch.zeros_like(self.slopes))
+        self.bias_moves = nn.Parameter(torch.zeros_like(self.bias))
+        covered = (
+            np.column_stack([x.min(axis=0), x.max(axis=0)])
+            if layer.covered is None
+            else layer.covered
+        )
+        self.low, self.high = _tensor(covered.T[..., None])
+        held = x.clip(*covered.T)
+        self.families = [_Family(*family, held, unit) for family in self.formulas.families]
+        self.registered = nn.ModuleList(self.families)
+        fixed = replace(
+            layer, terms=tuple(term for term in layer.terms if term is not self.formulas)
+        )
+        self.table = None
+        if fixed.terms:
+            points = np.linspace(covered[:, 0], covered[:, 1], _TABLE_POINTS)
+            self.table = _tensor(
+                fixed.edge_values(points).swapaxes(0, 1).reshape(-1, layer.outputs)
+            )
+
+    def _changes(self) -> tuple[Tensor, Tensor]:
+        slopes = self.slope_moves * self.slope_units
+        return slopes, self.bias_moves * self.bias_units - (self.mean * slopes).sum(dim=0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        slopes, bias = self._changes()
+        y = torch.addmm((self.bias + bias)[:, None], (self.slopes + slopes).T, x)
+        held = x.clamp(self.low, self.high)
+        for family in self.families:
+            y = family(held, y)
+        if self.table is None:
+            return y
+        place = ((held - self.low) / (self.high - self.low + 1e-30) * (_TABLE_POINTS - 1)).T
+        below = place.detach().nan_to_num().floor().clamp(max=_TABLE_POINTS - 2)
+        rows = below.long() + _TABLE_POINTS * torch.arange(len(x))
+        shares = torch.cat([1 - (place - below), place - below], dim=1)
+        both = torch.cat([rows, rows + 1], dim=1)
+        return (
+            y
+            + nn.functional.embedding_bag(both, self.table, mode="sum", per_sample_weights=shares).T
+        )
+
+    def export(self) -> Edges:
+        slopes, bias = map(to_numpy, self._changes())
+        parameters = self.formulas.parameters.copy()
+        straight = self.formulas.straight() & (parameters[0] != 0)
+        a, b = parameters[:2, straight]
+        parameters[2:, straight] += np.stack([slopes[straight] / a, -slopes[straight] / a * b])
+        for family in self.families:
+            parameters[:, family.sources.numpy(), family.targets.numpy()] = to_numpy(
+                family.current()
+            )
+        terms = [
+            replace(t, parameters=parameters) if isinstance(t, Formulas) else t
+            for t in self.layer.terms
+        ]
+        return replace(self.layer, bias=self.layer.bias + bias, terms=tuple(terms))
+
+
+def _fixed(layer: Layer) -> Callable[[Tensor], Tensor]:
+    match layer:
+        case Affine(scale, offset):
+            return lambda x: x * _tensor(scale[:, None]) + _tensor(offset[:, None])
+        case Columns(_, kept):
+            return lambda x: x[kept.tolist()]
+        case Products(arities):
+            return lambda x: torch.stack(
+                [part.prod(dim=0) for part in torch.split(x, arities.tolist())]
+            )
+    raise NotImplementedError(type(layer))
+
+
+def tune_formulas(student: Model, teacher: Model, rows: Float64) -> Model:
+    """An encoder needs none: its lines are exact, and the result is measured with it."""
+    stages: list[Callable[[Tensor], Tensor]] = []
+    x = rows[:512]
+    with np.errstate(all="ignore"):
+        x = x[np.isfinite(student.network.evaluate(x)).all(axis=1)]
+        for layer in student.network.layers:
+            stages.append(_TunedEdges(layer, x) if isinstance(layer, Edges) else _fixed(layer))
+            x = layer.evaluate(x)
+    tuned = [stage for stage in stages if isinstance(stage, _TunedEdges)]
+    cost = sum(
+        each.slopes.numel() / 100 + sum(len(f.sources) for f in each.families) for each in tuned
+    )
+    steps = int(min(300, _WORK / _BATCH / cost))
+    rows = rows[: min(steps * _BATCH, 2**25 // student.network.outputs)]
+    wanted = teacher.network.evaluate(rows)
+    defined = np.isfinite(wanted).all(axis=1)
+    if steps < 20 or not defined.any():
+        return student
+    inputs, targets, spread = (
+        _tensor(rows[defined]),
+        _tensor(wanted[defined]),
+        _tensor(wanted[defined].std(axis=0) + 1e-12),
+    )
+    # Only rows near a boundary say anything about decisions, so those are drawn more often.
+    chances = torch.ones(len(targets))
+    if isinstance(teacher.task, Detector):
+        chances = torch.sigmoid(-targets[:, 0].abs() / 2) + 1e-3
+    generator = torch.Generator().manual_seed(0)
+    batches = torch.multinomial(chances, steps * _BATCH, True, generator=generator).reshape(
+        steps, -1
+    )
+
+    def loss(step: int) -> Tensor:
+        batch = batches[step]
+        y = functools.reduce(lambda value, stage: stage(value), stages, inputs[batch].T).T
+        if isinstance(teacher.task, Detector):
+            return nn.functional.binary_cross_entropy_with_logits(
+                y, targets[batch].sigmoid(), chances.mean() / chances[batch, None]
+            )
+        if isinstance(teacher.task, Classifier):
+            return nn.functional.cross_entropy(y, targets[batch].softmax(dim=1))
+        return ((y - targets[batch]) / spread).square().mean()
+
+    with torch.no_grad():
+        first = loss(0).item()
+    if not math.isfinite(first):
+        return student
+    rate = (
+        min(0.02, 0.1 * first**0.5)
+        if teacher.task is None
+        else 0.02
+        if isinstance(teacher.task, Detector)
+        else 0.002
+    )
+    try:
+        with torch.enable_grad():
+            Run(None, {}, False).optimise(
+                Stage("formulas", nn.ModuleList(tuned), loss, steps, rate, decay=True)
+            )
+    except Kan2cError:  # it diverged, and the untuned formulas are still good
+        return student
+    layers = [
+        stage.export() if isinstance(stage, _TunedEdges) else layer
+        for stage, layer in zip(stages, student.network.layers, strict=True)
+    ]
+    return replace(student, network=Network(tuple(layers)))
