@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from kan2c.checkpoints.loading import load
     from kan2c.checkpoints.model_file import save
     from kan2c.compiled import Compiled
-    from kan2c.measure.ber import ber
+    from kan2c.error_rates import ber
     from kan2c.measure.timing import bench
     from kan2c.model import Model
     from kan2c.pipeline import compile, inspect, verify
@@ -49,7 +49,7 @@ _HOMES = {
     "FtnLink": "kan2c.radio.ftn",
     "Model": "kan2c.model",
     "bench": "kan2c.measure.timing",
-    "ber": "kan2c.measure.ber",
+    "ber": "kan2c.error_rates",
     "compile": "kan2c.pipeline",
     "formula": "kan2c.simplification",
     "function_score": "kan2c.symbolic.score",

@@ -44,6 +44,7 @@ class Compilation:
             "task": model.task_name,
             **({"delay": model.task.delay} if isinstance(model.task, Detector) else {}),
             "channel": link_to_plain(model.link),
+            "channel_name": model.link and str(model.link),
             "operating_point_db": model.operating_point_db,
             "recipe": model.recipe,
             "shape": model.network.shape,

@@ -1,5 +1,7 @@
 """Random networks made directly, for tests of the compiler and its back ends."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kan2c.model import Autoencoder, Detector, Model
@@ -50,7 +52,23 @@ def every_kernel():
         Products(np.array([1, 3, 2])),
         edges(rng, 3, 18, centres=3, base="tanh"),
         edges(rng, 18, 5, grid=5),
+        thinned(rng, edges(rng, 5, 130, grid=2), 0.2),
+        thinned(rng, edges(rng, 130, 9, grid=14, degree=2), 0.03),
+        thinned(rng, edges(rng, 9, 7, grid=30, degree=1, base="zero"), 0.4),
+        thinned(rng, edges(rng, 7, 12, base="identity"), 0.5),
+        held(edges(rng, 12, 4, base="zero", formulas=["x", "sin", "log"])),
     )
+
+
+def thinned(rng, layer, share):
+    """With exactly that share of its edges."""
+    ranks = rng.permutation(layer.inputs * layer.outputs).reshape(layer.inputs, -1)
+    return layer.scaled((ranks < share * ranks.size).astype(float))
+
+
+def held(layer):
+    bounds = np.tile([-0.25, 0.5], (layer.inputs, 1))
+    return replace(layer, terms=(replace(layer.term(Formulas), bounds=bounds),), covered=bounds)
 
 
 def detector(window=9, delay=4):

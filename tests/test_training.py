@@ -175,16 +175,19 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(train, stop_at, monkeypatc
             raise KeyboardInterrupt
         adam_step(optimiser)
 
-    train("whole.pt")
-    monkeypatch.setattr(run, "SAVE_EVERY_S", 0)
     monkeypatch.setattr(torch.optim.Adam, "step", step)
+    steps += [None] * stop_at  # past the interruption
+    train("whole.pt")
+    whole = len(steps) - stop_at
+    steps.clear()
+    monkeypatch.setattr(run, "SAVE_EVERY_S", 0)
     with pytest.raises(KeyboardInterrupt):
         train("m.pt")
     assert not Path("m.pt").exists()
     with pytest.raises(kan2c.Kan2cError, match="other settings"):
         train("m.pt", seed=1)
     train("m.pt")
-    assert len(steps) <= 51
+    assert len(steps) == whole + 1
     assert Path("m.pt").read_bytes() == Path("whole.pt").read_bytes()
     assert not Path("m.pt.resume").exists()
 

@@ -8,7 +8,7 @@ from kan2c.compiler.program import Program
 WIDEST_VECTOR = 16
 _MOST_BLOCK_ROWS = 128
 _BATCH_STACK_BYTES = 96 * 1024
-_MOST_STACK_BYTES = 576 * 1024  # where even one vector of rows needs more than the above
+_MOST_STACK_BYTES = 288 * 1024  # where even one vector of rows needs more than the above
 
 # A value's number, and how its buffer is laid out.
 _Held = tuple[int, Schedule]

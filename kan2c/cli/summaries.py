@@ -31,9 +31,8 @@ def _aligned(rows: list[tuple[str, str]]) -> str:
 def _title(facts: dict[str, Any]) -> str:
     task = "" if facts["task"] == "values" else f" {facts['task']}"
     title = f"{printable(facts['source'])}: {facts['library']} {facts['shape']}{task}"
-    if channel := facts["channel"]:
-        settings = ", ".join(f"{name} {value}" for name, value in channel.items() if name != "kind")
-        title += f" ({settings}; operating point {facts['operating_point_db']:g} dB)"
+    if facts["channel"]:
+        title += f" for {facts['channel_name']}, at {facts['operating_point_db']:g} dB"
     return title
 
 

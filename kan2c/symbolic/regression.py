@@ -180,7 +180,13 @@ def _candidate(
         )
         variances = (y - (y @ weights)[:, None]) ** 2 @ weights
         errors[source, targets] = np.sqrt(np.maximum(0, 1 - fits.r_squared) * variances)
-    formulas = Formulas(tuple(library), choice, parameters, bounds)
+    # Slightly inside, so that float32 rounding cannot leave a function's domain.
+    formulas = Formulas(
+        tuple(library),
+        choice,
+        parameters,
+        samples.span((bounds + np.diff(bounds) * [1e-4, -1e-4]).T),
+    )
     return _Candidate(layer, formulas, errors * _sensitivities(network, number, x[:256]))
 
 

@@ -13,8 +13,7 @@ from kan2c.arrays import Float64, Indices
 from kan2c.network.functions import Function
 from kan2c.symbolic.score import count_pieces, fit_pieces, quadrature
 
-# Slightly past both ends, so that float32 rounding cannot leave a function's domain.
-POINTS = np.linspace(-1.001, 1.001, 64)
+POINTS = np.linspace(-1, 1, 64)
 GRID = np.linspace(-10, 10, 41)
 # A line is one multiplication at run time, so it wins where Z is this close.
 LINE_BONUS = 1e-4

@@ -10,7 +10,6 @@ from typing import Any, TypedDict, Unpack
 
 from tqdm import tqdm
 
-import kan2c
 from kan2c.compiled import Compiled
 from kan2c.errors import Kan2cError, listed, printable, require
 from kan2c.measure.counts import Counts
@@ -27,6 +26,7 @@ from kan2c.measure.systems import (
     System,
     Uncoded,
 )
+from kan2c.model import Model
 from kan2c.options import flag
 from kan2c.radio import bounds
 from kan2c.radio.blocks import BlockLink
@@ -46,7 +46,7 @@ class ChannelOptions(TypedDict, total=False):
 
 
 def ber(
-    *systems: "str | os.PathLike[str] | Compiled | kan2c.Model",
+    *systems: str | os.PathLike[str] | Compiled | Model,
     ebn0_db: Sequence[float] | None = None,
     errors: int = 300,
     max_trials: int | None = None,
@@ -120,12 +120,12 @@ def _resolve(system: Any, scratch: Path) -> Compiled | str:
         )
     if isinstance(system, Compiled):
         compiled = system
+    elif is_path and Path(system).is_dir():
+        compiled = Compiled(system)
     else:
-        compiled = (
-            Compiled(system)
-            if is_path and Path(system).is_dir()
-            else kan2c.compile(system, scratch)
-        )
+        from kan2c.pipeline import compile  # imports torch, which baselines and folders do not need
+
+        compiled = compile(system, scratch)
     if compiled.task not in ("detector", "autoencoder"):
         raise Kan2cError(
             f"{_label(system)} is neither a detector nor an autoencoder.",

@@ -1,0 +1,51 @@
+"""Reported operations against those that the generated C really executes."""
+
+import re
+from pathlib import Path
+
+import pytest
+from networks import detector, every_kernel
+from support import build_and_run
+
+import kan2c
+from kan2c.compiler import program
+from kan2c.compiler.lower import lower
+
+KINDS = {
+    "adds": ["add", "sub"],
+    "multiplies": ["mul"],
+    "divides": ["div", "sqrt"],
+    "compares": ["at_most", "at_least", "if_less", "count_reached"],
+    "bitwise": ["abs", "exponent", "mantissa", "to_exponent"],
+}
+
+
+def test_the_network_has_every_kind_of_kernel():
+    kinds = {*program.Kernel.__subclasses__(), *program.Sum.__subclasses__()} - {program.Sum}
+    kernels = lower(every_kernel().network).kernels
+    assert {type(kernel) for kernel in kernels} == kinds
+    assert {k.polynomials is None for k in kernels if isinstance(k, program.Sparse)} == {
+        True,
+        False,
+    }
+
+
+@pytest.mark.parametrize(("make", "lowering"), [(every_kernel, "auto"), (detector, "score")])
+def test_counts(make, lowering):
+    compiled = kan2c.compile(make(), ".", name="m", lowering=lowering)
+    source = compiled.read("m.c")
+    for number, primitives in enumerate(KINDS.values()):
+        definition = rf"(M_INLINE \w+ m_({'|'.join(primitives)})\([^)]*\)\s*{{)"
+        source = re.sub(definition, rf"\1 ++counts[{number}];", source)
+    Path("main.c").write_text(f"""
+        #include <stdio.h>
+        static long counts[5];
+        {source}
+        int main(void) {{
+            float x[M_INPUTS] = {{0.3f, -0.7f}}, y[M_OUTPUTS];
+            m_run(x, y);
+            for (int n = 0; n < 5; ++n) printf("%ld ", counts[n]);
+        }}""")
+    counts = map(int, build_and_run("gcc", "main.c", "-DM_PORTABLE").stdout.split())
+    executed = {kind: count for kind, count in zip(KINDS, counts, strict=True) if count}
+    assert executed == compiled.report["operations_by_kind"]
