@@ -13,6 +13,9 @@
 /* A table ends in this many zeros, so that a whole vector can be read from any entry. */
 #define KAN2C_SLACK (KAN2C_LANES - 1)
 
+/* Enough that their stores are done before the vectors are loaded. */
+#define KAN2C_GATHERED (KAN2C_LANES > 1 ? 128 : 1)
+
 KAN2C_INLINE size_t kan2c_min(size_t a, size_t b) { return a < b ? a : b; }
 
 KAN2C_INLINE void kan2c_copy(const float *from, float *to, size_t n)

@@ -78,14 +78,26 @@ def _plan(program: Program, layouts: list[Layout], schedules: list[Schedule], ro
 
     last_read = {source: n for n, (_, sources, _, _) in enumerate(steps) for source in sources}
     buffers: dict[str, int] = {}
-    busy_until: dict[str, int] = {}
+    busy_until = {"y": -1}
     calls = []
     for n, (kernel_index, sources, result, width) in enumerate(steps):
         if result not in names:
+            until = last_read.get(result, n)
             free = [name for name in buffers if busy_until[name] < n]
             name = min(free, key=lambda b: abs(buffers[b] - width), default=f"b{len(buffers)}")
-            buffers[name] = max(buffers.get(name, 0), width)
-            names[result], busy_until[name] = name, last_read.get(result, n)
+            if kernel_index is not None and layouts[kernel_index].in_place:
+                if last_read[sources[1]] == n and names[sources[1]] in buffers:
+                    name = names[sources[1]]
+            elif (
+                result[1] == "rows"
+                and width == program.outputs
+                and busy_until["y"] < n
+                and until < len(steps) - 1
+            ):
+                name = "y"  # idle until the last step
+            if name != "y":
+                buffers[name] = max(buffers.get(name, 0), width)
+            names[result], busy_until[name] = name, until
         arguments = [names[source] for source in sources]
         calls.append(Call(kernel_index, result[1], arguments, names[result], width))
     own = max(layout.scratch_bytes for layout in layouts)

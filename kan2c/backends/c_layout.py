@@ -42,6 +42,7 @@ class Layout:
     scratch_bytes: int = 0  # of the kernel's own, for each row
     cached_inputs: int = 0  # of a tiled kernel
     inline_bytes: int = 0  # of constants in the code
+    in_place: bool = False  # it may add to its second source where that lies
     looks_up: bool = False  # in lanes, so it needs the `lookup` primitive
 
 
@@ -60,14 +61,14 @@ def layout(kernel: Kernel) -> Layout:
             return Layout({"arities": indices(kernel.arities)}, "lanes")
         case EdgeList() if kernel.stored_pieces <= kernel.SPELLED_OUT:
             inline = sum(family.parameters.nbytes for family in kernel.families)
-            return Layout(tables, "lanes", inline_bytes=inline)
+            return Layout(tables, "lanes", inline_bytes=inline, in_place=kernel.carries)
         case Sparse():
             return _sparse(kernel, tables)
         case EdgeList():
             for number, family in enumerate(kernel.families):
                 tables[f"ends{number}"] = indices(family.ends)
-                tables[f"parameters{number}"] = family.parameters
-            return Layout(tables, "lanes")
+                tables[f"parameters{number}"] = family.parameters.T
+            return Layout(tables, "lanes", in_place=kernel.carries)
         case Dense():
             tables["tiles"], cached = _tiles(kernel.weights[:, None])
             narrow = kernel.width <= NARROW_OUTPUTS
@@ -123,7 +124,10 @@ def _sparse(kernel: Sparse, tables: dict[str, np.ndarray]) -> Layout:
     if kernel.base:
         tables["weights"] = kernel.base.weights
     return Layout(
-        tables, "lanes" if kernel.segments.count <= LOOKUP_ENTRIES else "rows", looks_up=True
+        tables,
+        "lanes" if kernel.segments.count <= LOOKUP_ENTRIES else "rows",
+        looks_up=True,
+        in_place=kernel.carries,
     )
 
 
