@@ -15,17 +15,31 @@ from kan2c.arrays import Float64, Indices
 from kan2c.network.functions import Function, X
 
 
-def _contract(basis: Float64, coefficients: Float64) -> Float64:
-    """(rows, inputs, n) with (inputs, n, outputs) gives (rows, outputs)."""
-    return basis.reshape(len(basis), -1) @ coefficients.reshape(-1, coefficients.shape[-1])
+class _OnBasis:
+    """Edges that weigh basis functions which each input shares."""
 
+    coefficients: Float64  # (inputs, n, outputs)
 
-def _by_edge(basis: Float64, coefficients: Float64) -> Float64:
-    return np.asarray((basis.swapaxes(0, 1) @ coefficients).swapaxes(0, 1))
+    def basis(self, x: Float64) -> Float64:
+        """(rows, inputs, n)."""
+        raise NotImplementedError
+
+    def evaluate(self, x: Float64) -> Float64:
+        weights = self.coefficients.reshape(-1, self.coefficients.shape[-1])
+        return self.basis(x).reshape(len(x), -1) @ weights
+
+    def edge_values(self, x: Float64) -> Float64:
+        return np.asarray((self.basis(x).swapaxes(0, 1) @ self.coefficients).swapaxes(0, 1))
+
+    def scaled(self, scale: Float64) -> Self:
+        return replace(self, coefficients=self.coefficients * scale[..., None, :])  # type: ignore[type-var]
+
+    def present(self) -> np.ndarray:
+        return np.asarray(self.coefficients.any(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
-class Splines:
+class Splines(_OnBasis):
     """B-splines on each input's own knots; zero beyond the outermost knot."""
 
     knots: Float64  # (inputs, n + degree + 1), never decreasing
@@ -41,7 +55,7 @@ class Splines:
         return self.knots[:, self.degree], self.knots[:, -self.degree - 1]
 
     def basis(self, x: Float64) -> Float64:
-        """(rows, inputs, n), by Cox and de Boor's recursion.
+        """By Cox and de Boor's recursion.
 
         As in pykan, one empty span erases the whole function, not only its own half.
         """
@@ -53,21 +67,9 @@ class Splines:
             values = np.nan_to_num(rise * values[..., :-1] + fall * values[..., 1:], copy=False)
         return values
 
-    def evaluate(self, x: Float64) -> Float64:
-        return _contract(self.basis(x), self.coefficients)
-
-    def edge_values(self, x: Float64) -> Float64:
-        return _by_edge(self.basis(x), self.coefficients)
-
-    def scaled(self, scale: Float64) -> Self:
-        return replace(self, coefficients=self.coefficients * scale[..., None, :])
-
     def subset(self, inputs: Indices, outputs: Indices) -> Self:
         kept = self.coefficients[inputs][..., outputs]
         return replace(self, knots=self.knots[inputs], coefficients=kept)
-
-    def present(self) -> np.ndarray:
-        return np.asarray(self.coefficients.any(axis=1))
 
     def describe(self) -> str:
         grid = self.coefficients.shape[1] - self.degree
@@ -86,7 +88,7 @@ class LayerNorm:
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussians:
+class Gaussians(_OnBasis):
     """FastKAN's basis, exp(-((z - centre) / width)^2), where z may be layer-normalised."""
 
     centres: Float64  # (n,)
@@ -103,21 +105,9 @@ class Gaussians:
         z = self.norm.evaluate(x) if self.norm else x
         return np.asarray(np.exp(-(((z[:, :, None] - self.centres) / self.width) ** 2)))
 
-    def evaluate(self, x: Float64) -> Float64:
-        return _contract(self.basis(x), self.coefficients)
-
-    def edge_values(self, x: Float64) -> Float64:
-        return _by_edge(self.basis(x), self.coefficients)
-
-    def scaled(self, scale: Float64) -> Self:
-        return replace(self, coefficients=self.coefficients * scale[..., None, :])
-
     def subset(self, inputs: Indices, outputs: Indices) -> Self:
         """Under a layer norm, all inputs must stay."""
         return replace(self, coefficients=self.coefficients[inputs][..., outputs])
-
-    def present(self) -> np.ndarray:
-        return np.asarray(self.coefficients.any(axis=1))
 
     def describe(self) -> str:
         after = ", after layer norm" if self.norm else ""

@@ -116,7 +116,9 @@ def train_detector(
     if paper:
         settings = Settings(13_670, 2048, 1e-3, 0, link.operating_point_db).but(options)
     else:
-        settings = Settings(16_000, 4096, 1e-2, 0, link.operating_point_db, 1e-5).but(options)
+        # Tuned for each architecture: an MLP has eight times the edges to penalise.
+        rate, sparsity = (2e-2, 1e-6) if options.get("arch") == "mlp" else (1e-2, 1e-5)
+        settings = Settings(16_000, 4096, rate, 0, link.operating_point_db, sparsity).but(options)
     sweep = [
         (
             _DEFAULT_HIDDEN[settings.arch] if hidden is None else list(hidden),

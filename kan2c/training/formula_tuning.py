@@ -18,7 +18,7 @@ from kan2c.network.expression_trees import to_tree
 from kan2c.network.functions import Function
 from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products
 from kan2c.network.terms import Formulas
-from kan2c.symbolic.search import POINTS, usable
+from kan2c.symbolic.search import usable
 from kan2c.training.layers import to_numpy
 from kan2c.training.run import Run, Stage
 
@@ -55,11 +55,8 @@ class _Family(nn.Module):
         unit: Float64,
     ) -> None:
         super().__init__()
-        self.tree, self.sources, self.targets = (
-            to_tree(function.expression),
-            torch.tensor(sources),
-            torch.tensor(targets),
-        )
+        self.tree = to_tree(function.expression)
+        self.sources, self.targets = torch.tensor(sources), torch.tensor(targets)
         a, b, c, _ = parameters
         x = x[:64, sources]
         values = function(a * x + b)
@@ -71,7 +68,7 @@ class _Family(nn.Module):
         units = np.nan_to_num(unit[targets] / effects, posinf=0)
         units[:2] = np.minimum(units[:2], [1 / (x.std(axis=0) + 1e-30), np.ones(len(a))])
         # Moving a or b could bring a pole, or the end of a domain, into the interval.
-        units[:2] *= usable(function(POINTS[None] * 3)).all()
+        units[:2] *= usable(function(np.linspace(-50, 50, 2001)))
         self.start, self.units = _tensor(parameters), _tensor(units)
         self.moves = nn.Parameter(torch.zeros_like(self.units))
 
