@@ -1,6 +1,5 @@
 """A model lowered to a program, and the facts about it that `inspect` and report.json give."""
 
-from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from kan2c.backends.c_source import CSource
 from kan2c.compiler.lower import lower
+from kan2c.compiler.program import Sum
 from kan2c.compiler.tasks import wrap
 from kan2c.errors import require
 from kan2c.model import Detector, Model
@@ -59,7 +59,7 @@ class Compilation:
             "epsilon": self.scoring.epsilon,
             "nonlinearity_score": sum(score.total for score in self.scores),
             "stored_pieces": sum(layer["stored_pieces"] for layer in layers),
-            "multiply_adds": operations["multiplies"],
+            "multiply_adds": sum(layer["multiply_adds"] for layer in layers),
             "operations": operations.total(),
             "operations_by_kind": dict(sorted(operations.items())),
             **asdict(self.c_source.memory()),
@@ -70,7 +70,6 @@ class Compilation:
         self, part: str, number: int, layer: Layer, score: LayerScore | None
     ) -> dict[str, Any]:
         kernels = [] if part == "encoder" else self.program.kernels_of(number)
-        operations = sum((kernel.operations() for kernel in kernels), Counter[str]())
         stored = sum(kernel.stored_pieces for kernel in kernels)
         if part != "encoder":
             stored += score.activations if score else 0
@@ -85,8 +84,10 @@ class Compilation:
             "form": layer.describe(),
             "nonlinearity_score": score.total if score else 0,
             "stored_pieces": stored,
-            "multiply_adds": operations["multiplies"],
-            "operations": operations.total(),
+            "multiply_adds": sum(
+                k.operations()["multiplies"] for k in kernels if isinstance(k, Sum)
+            ),
+            "operations": sum(kernel.operations().total() for kernel in kernels),
         }
         if isinstance(layer, Edges):
             facts["edges"] = int(layer.varying().sum())

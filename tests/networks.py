@@ -6,8 +6,8 @@ import numpy as np
 
 from kan2c.model import Autoencoder, Detector, Model
 from kan2c.network.functions import ACTIVATIONS, SYMBOLIC
-from kan2c.network.layers import Affine, Columns, Edges, Network, Products
-from kan2c.network.terms import Base, Formulas, Gaussians, LayerNorm, Splines
+from kan2c.network.layers import Affine, Columns, Edges, Network, Products, WithNormalised
+from kan2c.network.terms import Base, Formulas, Gaussians, Splines
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.ftn import FtnLink
 
@@ -26,8 +26,7 @@ def edges(rng, inputs, outputs, *, grid=None, degree=3, base="silu", centres=0, 
         knots = (knots - knots.mean(axis=1, keepdims=True)) * 8 / knots.shape[1]
         terms.append(Splines(knots, weights(grid + degree).cumsum(axis=1) / (grid + degree)))
     if centres:
-        norm = LayerNorm(rng.uniform(0.5, 1.5, inputs), rng.normal(size=inputs) / 4, 1e-5)
-        terms.append(Gaussians(np.linspace(-2, 2, centres), 0.8, weights(centres), norm))
+        terms.append(Gaussians(np.linspace(-2, 2, centres), 0.8, weights(centres)))
     if formulas:
         choice = (
             rng.permutation(inputs * outputs).reshape(inputs, outputs) % (len(formulas) + 1) - 1
@@ -50,7 +49,8 @@ def every_kernel():
         edges(rng, 3, 11, grid=19, degree=1),
         edges(rng, 11, 6, grid=140, degree=1, base="identity", formulas=list(SYMBOLIC)),
         Products(np.array([1, 3, 2])),
-        edges(rng, 3, 18, centres=3, base="tanh"),
+        WithNormalised(rng.uniform(0.5, 1.5, 3), rng.normal(size=3) / 4, 1e-5),
+        edges(rng, 6, 18, centres=3, base="tanh"),
         edges(rng, 18, 5, grid=5),
         thinned(rng, edges(rng, 5, 130, grid=2), 0.2),
         thinned(rng, edges(rng, 130, 9, grid=14, degree=2), 0.03),

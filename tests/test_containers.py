@@ -139,15 +139,18 @@ def test_refused(cause):
         kan2c.load("m.pt")
 
 
-def test_a_live_module_with_a_forward_of_its_own_is_refused():
-    class Scaled(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.kan = KANLinear(2, 1)
+class Scaled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.kan = KANLinear(2, 1)
 
-        def forward(self, x):
-            return self.kan(x / 2)
+    def forward(self, x):
+        return self.kan(x / 2)
 
+
+def test_a_forward_of_the_users_own_is_named_in_a_file_and_refused_live():
+    torch.save(Scaled(), "m.pt")
+    assert "forward of Scaled" in kan2c.load("m.pt").assumptions[0]
     with pytest.raises(kan2c.Kan2cError, match="forward computes something else"):
         kan2c.load(Scaled())
     module = Scaled()

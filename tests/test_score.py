@@ -71,17 +71,20 @@ def test_a_one_hot_edge_scores_one():
     assert score_layers(autoencoder(), Scoring())[0].total == 32 * 7
 
 
-def test_plot_and_layer_norm():
-    model = kan2c.load(FastKANLayer(3, 2))
-    assert kan2c.inspect(model, plot="edges.svg")["nonlinearity_score"] >= 12
+def test_plot():
+    assert kan2c.inspect(FastKANLayer(3, 2), plot="edges.svg")["nonlinearity_score"] >= 12
     assert "Q = " in Path("edges.svg").read_text()
-    with pytest.raises(kan2c.Kan2cError, match="layer norm"):
-        kan2c.compile(model, lowering="score")
 
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: kan2c.load(PLAIN), detector, autoencoder, lambda: kan2c.load(MODELS / "ftn_mlp.pt")],
+    [
+        lambda: kan2c.load(PLAIN),
+        lambda: kan2c.load(FastKANLayer(3, 2)),
+        detector,
+        autoencoder,
+        lambda: kan2c.load(MODELS / "ftn_mlp.pt"),
+    ],
 )
 @pytest.mark.parametrize("epsilon", [1e-2, 1e-5])
 def test_score_lowering_stores_exactly_the_score(make, epsilon):

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sympy
-from networks import as_model, edges, every_kernel
+from libraries import FastKANLayer, chain
+from networks import as_model, edges
 from scipy.interpolate import make_interp_spline
 from support import CHECKPOINTS, MODELS, PLAIN, cli
 from test_score import literal_score
@@ -188,9 +189,18 @@ def test_every_function_prints_as_it_computes():
     np.testing.assert_allclose(printed, model.network.evaluate(np.array([[0.4]]))[0], rtol=1e-5)
 
 
-def test_layer_norm_and_mlps_are_refused():
-    with pytest.raises(kan2c.Kan2cError, match="layer norm"):
-        kan2c.symbolise(as_model(every_kernel().network.layers[8]))
+def test_a_fastkan_with_layer_norm():
+    model = kan2c.symbolise(chain(FastKANLayer, [3, 4, 2], centres=3), "s.pt", force=True).model
+    assert kan2c.verify("s.pt", kan2c.compile("s.pt"))
+    expression, x = kan2c.formula(model, 1), {"x0": 0.3, "x1": -0.8, "x2": 1.1}
+    actual = expression.xreplace(
+        {symbol: sympy.Float(x[symbol.name]) for symbol in expression.free_symbols}
+    )
+    assert float(actual) == pytest.approx(model.network.evaluate(np.array([[*x.values()]]))[0, 1])
+    assert "standardised(x1; x0, ..., x2; 1e-05)" in formula_lines(model)[4]
+
+
+def test_an_mlp_is_refused():
     assert "this is an MLP" in cli("symbolic", MODELS / "ftn_mlp.pt", "-o", "s.pt").stderr
 
 

@@ -23,7 +23,7 @@ def read(reading: Reading) -> tuple[str, list[Layer]]:
     for match in found:
         _, read_layer = _READERS[match[3]]
         at = f"{match[2]}." if match[2] else ""
-        layers.append(read_layer(reading, at, layers[-1].outputs if layers else None))
+        layers += read_layer(reading, at, layers[-1].outputs if layers else None)
     _refuse_hidden_layers(reading, {int(match[2] or 0) for match in found})
     return " and ".join(dict.fromkeys(_READERS[match[3]][0] for match in found)), layers
 

@@ -4,11 +4,11 @@ import numpy as np
 
 from kan2c.checkpoints.reading import Reading
 from kan2c.errors import Kan2cError
-from kan2c.network.layers import Edges
+from kan2c.network.layers import Edges, Layer
 from kan2c.network.terms import Base, Splines
 
 
-def read_layer(reading: Reading, at: str, inputs: int | None) -> Edges:
+def read_layer(reading: Reading, at: str, inputs: int | None) -> list[Layer]:
     coefficients = reading.take(at + "spline_weight", None, inputs, None)
     outputs, inputs, count = coefficients.shape
     if reading.has(at + "spline_scaler"):
@@ -24,4 +24,5 @@ def read_layer(reading: Reading, at: str, inputs: int | None) -> Edges:
         reading.base_function(reading.attribute(at, "base_activation")),
         reading.take(at + "base_weight", outputs, inputs).T,
     )
-    return Edges(inputs, np.zeros(outputs), (Splines(knots, coefficients.transpose(1, 2, 0)), base))
+    splines = Splines(knots, coefficients.transpose(1, 2, 0))
+    return [Edges(inputs, np.zeros(outputs), (splines, base))]

@@ -5,26 +5,31 @@ import numpy as np
 from kan2c.arrays import Float64
 from kan2c.checkpoints.reading import Reading
 from kan2c.errors import Kan2cError
-from kan2c.network.layers import Edges
-from kan2c.network.terms import Base, Gaussians, LayerNorm, Term
+from kan2c.network.layers import Edges, Layer, WithNormalised
+from kan2c.network.terms import Base, Gaussians, Term
 
 
-def read_layer(reading: Reading, at: str, inputs: int | None) -> Edges:
+def read_layer(reading: Reading, at: str, inputs: int | None) -> list[Layer]:
     centres = reading.take(at + "rbf.grid", None)
     name = at + "spline_linear.weight"
     inputs = inputs or max(1, reading.take(name, None, None).shape[1] // len(centres))
     weights = reading.take(name, None, inputs * len(centres))
     outputs = len(weights)
     coefficients = weights.T.reshape(inputs, len(centres), outputs)
+    width, norm = _width(reading, at, centres), _norm(reading, at, inputs)
+    # With a norm, the Gaussians take the second half of the inputs and the base term the first.
+    more = inputs if norm else 0
     terms: list[Term] = [
-        Gaussians(centres, _width(reading, at, centres), coefficients, _norm(reading, at, inputs))
+        Gaussians(centres, width, np.pad(coefficients, [(more, 0), (0, 0), (0, 0)]))
     ]
     bias = np.zeros(outputs)
     if reading.has(at + "base_linear.weight"):
         function = reading.base_function(reading.attribute(at, "base_activation"))
-        terms.append(Base(function, reading.take(at + "base_linear.weight", outputs, inputs).T))
+        base = reading.take(at + "base_linear.weight", outputs, inputs).T
+        terms.append(Base(function, np.pad(base, [(0, more), (0, 0)])))
         bias = reading.take(at + "base_linear.bias", outputs)
-    return Edges(inputs, bias, tuple(terms))
+    edges = Edges(inputs + more, bias, tuple(terms))
+    return [norm, edges] if norm else [edges]
 
 
 def _width(reading: Reading, at: str, centres: Float64) -> float:
@@ -37,11 +42,11 @@ def _width(reading: Reading, at: str, centres: Float64) -> float:
     return float(width)
 
 
-def _norm(reading: Reading, at: str, inputs: int) -> LayerNorm | None:
+def _norm(reading: Reading, at: str, inputs: int) -> WithNormalised | None:
     if not reading.has(at + "layernorm.weight"):
         return None
     epsilon = reading.attribute(at + "layernorm.", "eps")
-    norm = LayerNorm(
+    norm = WithNormalised(
         reading.take(at + "layernorm.weight", inputs),
         reading.take(at + "layernorm.bias", inputs),
         epsilon if isinstance(epsilon, float) else 1e-5,

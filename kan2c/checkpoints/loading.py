@@ -8,9 +8,10 @@ from typing import Any, Unpack
 import torch
 
 from kan2c.checkpoints import chain, files, interface, live, model_file, pykan
-from kan2c.checkpoints.contents import flatten
+from kan2c.checkpoints.contents import Contents, flatten
 from kan2c.checkpoints.reading import Reading
 from kan2c.checkpoints.selection import select
+from kan2c.checkpoints.stand_ins import qualified_name
 from kan2c.errors import Kan2cError, listed, printable, require
 from kan2c.model import Classifier, Detector, Model, Task
 from kan2c.network.layers import Layer, Network
@@ -19,6 +20,14 @@ from kan2c.options import ImportOptions, flag, plain_options
 
 Source = str | os.PathLike[str] | torch.nn.Module | dict[str, Any] | Model
 
+_LIBRARY_CLASSES = {
+    "KAN",
+    "KANLinear",
+    "FastKAN",
+    "FastKANLayer",
+    "RadialBasisFunction",
+    "SplineLinear",
+}
 _LIBRARY_OF_OPTION = {"rbf_width": "FastKAN", "layer_norm": "FastKAN", "mult_arity": "pykan"}
 
 
@@ -79,6 +88,9 @@ def _foreign(saved: Any, config: Path | None, options: ImportOptions) -> Model:
     if ignored:
         reading.assume(f"these tensors are no part of the model: {listed(ignored)}")
 
+    if not isinstance(saved, torch.nn.Module) and (wrappers := _own_classes(contents)):
+        reading.assume(f"the forward of {listed(wrappers)} only runs its layers in order")
+
     interface_options = options
     kept = reading.attribute("", "input_id")
     if isinstance(kept, torch.Tensor) and kept.tolist() != list(range(len(kept))):
@@ -89,6 +101,13 @@ def _foreign(saved: Any, config: Path | None, options: ImportOptions) -> Model:
     network = fold_affine(Network(tuple(layers)))
     task = _declared_task(options, network.inputs)
     return Model(network, library, assumptions=tuple(reading.assumptions), task=task)
+
+
+def _own_classes(contents: Contents) -> list[str]:
+    """Saved modules that are neither torch's nor a KAN library's."""
+    names = map(qualified_name, contents.modules.values())
+    foreign = (name for package, name in names if not package.startswith("torch."))
+    return sorted(set(foreign) - _LIBRARY_CLASSES)
 
 
 def _check_live(

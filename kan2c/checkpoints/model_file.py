@@ -15,8 +15,8 @@ from kan2c.errors import Kan2cError, printable, require
 from kan2c.model import Autoencoder, Classifier, Detector, Model, Task
 from kan2c.network.expression_trees import from_tree, to_tree
 from kan2c.network.functions import Function
-from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products
-from kan2c.network.terms import Base, Formulas, Gaussians, LayerNorm, Splines, Term
+from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products, WithNormalised
+from kan2c.network.terms import Base, Formulas, Gaussians, Splines, Term
 from kan2c.output import GENERATOR, write_file
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.ftn import FtnLink
@@ -77,6 +77,11 @@ def _layer_to_plain(layer: Layer) -> tuple[dict[str, Any], Arrays]:
     match layer:
         case Affine(scale, offset):
             return facts | {"kind": "affine"}, {"scale": scale, "offset": offset}
+        case WithNormalised(gain, bias, epsilon):
+            return facts | {"kind": "with_normalised", "epsilon": epsilon}, {
+                "gain": gain,
+                "bias": bias,
+            }
         case Products(arities):
             return facts | {"kind": "products"}, {"arities": arities}
         case Columns(_, kept):
@@ -95,12 +100,9 @@ def _layer_to_plain(layer: Layer) -> tuple[dict[str, Any], Arrays]:
                 arrays |= {} if bounds is None else {"bounds": bounds}
                 facts["functions"] = [_function_to_plain(function) for function in functions]
                 arrays |= {"choice": choice, "parameters": parameters}
-            case Gaussians(centres, width, coefficients, norm):
+            case Gaussians(centres, width, coefficients):
                 facts["width"] = width
                 arrays |= {"centres": centres, "gaussian_coefficients": coefficients}
-                if norm:
-                    facts["epsilon"] = norm.epsilon
-                    arrays |= {"norm_gain": norm.gain, "norm_bias": norm.bias}
     return facts | {"kind": "edges"}, arrays
 
 
@@ -173,6 +175,9 @@ def _layer(reading: Reading, at: str, facts: dict[str, Any]) -> Layer:
     match facts["kind"]:
         case "affine":
             return Affine(reading.take(at + "scale", inputs), reading.take(at + "offset", inputs))
+        case "with_normalised":
+            gain, bias = (reading.take(at + key, inputs) for key in ("gain", "bias"))
+            return WithNormalised(gain, bias, float(facts["epsilon"]))
         case "products":
             return Products(_integers(reading, at + "arities", 1, inputs, None))
         case "columns":
@@ -204,12 +209,9 @@ def _terms(reading: Reading, at: str, facts: Any, inputs: int, outputs: int) -> 
         reading.check_knots(at + "knots", knots, coefficients.shape[1])
         terms.append(Splines(knots, coefficients))
     if "width" in facts:
-        centres, norm = reading.take(at + "centres", None), None
-        if "epsilon" in facts:
-            gain, bias = (reading.take(at + key, inputs) for key in ("norm_gain", "norm_bias"))
-            norm = LayerNorm(gain, bias, float(facts["epsilon"]))
+        centres = reading.take(at + "centres", None)
         coefficients = reading.take(at + "gaussian_coefficients", inputs, len(centres), outputs)
-        terms.append(Gaussians(centres, float(facts["width"]), coefficients, norm))
+        terms.append(Gaussians(centres, float(facts["width"]), coefficients))
     if "base" in facts:
         weights = reading.take(at + "base_weights", inputs, outputs)
         terms.append(Base(_function(facts["base"]), weights))

@@ -47,6 +47,7 @@ def _levels(text: str) -> list[float]:
 @click.option(
     "-o",
     "--output",
+    "--plot",
     "files",
     metavar="FILE",
     multiple=True,

@@ -32,7 +32,7 @@ from kan2c.compiler.segments import (
 )
 from kan2c.errors import Kan2cError
 from kan2c.network.functions import SYMBOLIC, X
-from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products
+from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products, WithNormalised
 from kan2c.network.pieces import Pieces, PiecewiseEdges
 from kan2c.network.terms import Base, Formulas, Gaussians, Splines
 
@@ -85,6 +85,9 @@ class _Builder:
         match layer:
             case Columns(_, kept):
                 return self.add(Select(x, kept))
+            case WithNormalised(gain, bias, epsilon):
+                parameters = _single(np.column_stack([gain, bias]))
+                return self.add(Normalise(x, parameters, float(np.float32(epsilon))))
             case Products(arities):
                 return self.add(Multiply(x, arities))
             case Affine(scale, offset):
@@ -161,9 +164,6 @@ class _Builder:
         return self.add(Polynomials(x, total, segments, polynomials, base))
 
     def gaussians(self, gaussians: Gaussians, x: Vector, total: _Total) -> Vector:
-        if norm := gaussians.norm:
-            parameters = _single(np.column_stack([norm.gain, norm.bias]))
-            x = self.add(Normalise(x, parameters, float(np.float32(norm.epsilon))))
         live = np.flatnonzero(gaussians.present().any(axis=1))
         bells = np.column_stack(np.broadcast_arrays(gaussians.centres, 1 / gaussians.width))
         features = self.add(Map(self.select(x, live), routines.GAUSSIAN, _single(bells)))

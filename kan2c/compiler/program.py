@@ -132,14 +132,20 @@ class Map(Kernel):
 
 @dataclass(frozen=True, eq=False)
 class Normalise(Kernel):
-    parameters: Float32  # (width, 2): gain and offset
+    """x, then its layer norm."""
+
+    parameters: Float32  # (inputs, 2): gain and offset
     epsilon: float
+
+    @property
+    def width(self) -> int:
+        return 2 * self.x.width
 
     def work(self) -> Work:
         return [
-            *((2 * self.width, "adds"), (1, "divides")),
-            *((self.width, SQUARED_DEVIATION), (self.width, "adds"), (1, INVERSE_SPREAD)),
-            (self.width, NORMALISED),
+            *((2 * self.x.width, "adds"), (1, "divides")),
+            *((self.x.width, SQUARED_DEVIATION), (self.x.width, "adds"), (1, INVERSE_SPREAD)),
+            (self.x.width, NORMALISED),
         ]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 
 from kan2c.network.functions import Function, X
-from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products
+from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products, WithNormalised
 from kan2c.network.terms import Base, Formulas, Gaussians
 
 _SLOT = sympy.Symbol("SLOT")
@@ -51,6 +51,13 @@ def expression(network: Network, output: int = 0, held: bool = False) -> sympy.E
                 return scale[column] * value(depth - 1, column) + offset[column]
             case Columns(_, kept):
                 return value(depth - 1, kept[column])
+            case WithNormalised(gain, bias, epsilon):
+                row = [value(depth - 1, n) for n in range(layer.inputs)]
+                if (n := column - len(row)) < 0:
+                    return row[column]
+                mean = sum(row) / len(row)
+                variance = sum((x - mean) ** 2 for x in row) / len(row)
+                return gain[n] * (row[n] - mean) / sympy.sqrt(variance + epsilon) + bias[n]
             case Products(arities):
                 first = arities[:column].sum()
                 return sympy.Mul(
@@ -159,6 +166,19 @@ def _right_sides(layer: Layer, depth: int, inputs: list[str], latex: bool) -> li
             ]
         case Columns(_, kept):
             return [inputs[column] for column in kept]
+        case WithNormalised(gain, bias, epsilon):
+            # Spelled out, every column would repeat the whole row twice.
+            row = f"{inputs[0]}, ..., {inputs[-1]}"
+            call = r"\operatorname{standardised}" if latex else "standardised"
+            return inputs + [
+                _sum(
+                    [
+                        f"{_number(g, latex, 7)}{times}{call}({x}; {row}; {epsilon:g})",
+                        _number(b, latex, 7),
+                    ]
+                )
+                for x, g, b in zip(inputs, gain, bias, strict=True)
+            ]
         case Products(arities):
             return [
                 times.join(group) for group in np.split(np.array(inputs), arities.cumsum()[:-1])

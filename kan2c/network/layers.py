@@ -10,7 +10,7 @@ from kan2c.arrays import Float64, Indices
 from kan2c.errors import Kan2cError
 from kan2c.network.functions import ACTIVATIONS
 from kan2c.network.pieces import PiecewiseEdges
-from kan2c.network.terms import Base, Formulas, Gaussians, LayerNorm, Splines, Term
+from kan2c.network.terms import Base, Formulas, Splines, Term
 
 T = TypeVar("T", bound=Term)
 
@@ -40,12 +40,6 @@ class Edges:
         base = self.term(Base)
         plain = (ACTIVATIONS[name].expression for name in ("identity", "relu"))
         return len(self.terms) == 1 and base is not None and base.function.expression in plain
-
-    @property
-    def norm(self) -> LayerNorm | None:
-        """With one, an edge depends on every input."""
-        gaussians = self.term(Gaussians)
-        return gaussians.norm if gaussians else None
 
     def scaled(self, scale: Float64) -> "Edges":
         """With each output's edges, or each edge, multiplied; the bias stays."""
@@ -150,7 +144,31 @@ class Columns:
         return f"columns {', '.join(map(str, self.kept))}"
 
 
-Layer = Edges | PiecewiseEdges | Affine | Products | Columns
+@dataclass(frozen=True, eq=False)
+class WithNormalised:
+    """The inputs, then their layer norm. FastKAN's edges use both, and so each has one input."""
+
+    gain: Float64
+    bias: Float64
+    epsilon: float
+
+    @property
+    def inputs(self) -> int:
+        return len(self.gain)
+
+    @property
+    def outputs(self) -> int:
+        return 2 * self.inputs
+
+    def evaluate(self, x: Float64) -> Float64:
+        spread = np.sqrt(x.var(axis=1, keepdims=True) + self.epsilon)
+        return np.hstack([x, (x - x.mean(axis=1, keepdims=True)) / spread * self.gain + self.bias])
+
+    def describe(self) -> str:
+        return "the inputs, then their layer norm"
+
+
+Layer = Edges | PiecewiseEdges | WithNormalised | Affine | Products | Columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,8 +236,8 @@ class Network:
     def evaluate_one_hot(self) -> Float64:
         """(inputs, outputs): the result for each one-hot row, without multiplying them out."""
         first, *rest = self.layers
-        if not isinstance(first, Edges) or first.term(Gaussians):
-            raise Kan2cError("an encoder must start with spline, formula or dense edges.")
+        if not isinstance(first, Edges):
+            raise Kan2cError("an encoder must start with edges.")
         idle, steps = first.one_hot_values()
         # Idle inputs still count, because an edge need not vanish at zero.
         rows: Float64 = first.bias + idle.sum(axis=0) + steps

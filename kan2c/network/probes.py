@@ -3,7 +3,7 @@
 import numpy as np
 
 from kan2c.arrays import Float32, Float64
-from kan2c.network.layers import Affine, Columns, Edges, Network
+from kan2c.network.layers import Affine, Columns, Edges, Network, WithNormalised
 from kan2c.network.terms import Gaussians, Splines
 
 
@@ -50,6 +50,8 @@ def _landmarks(network: Network) -> tuple[Float64, Float64]:
     for layer in reversed(network.layers[:first]):
         if isinstance(layer, Affine):
             points = (points - layer.offset[:, None]) / layer.scale[:, None]
+        elif isinstance(layer, WithNormalised):
+            points = points[: layer.inputs]
         elif isinstance(layer, Columns):
             kept, points = points, np.tile(points[0], (layer.inputs, 1))
             points[layer.kept] = kept

@@ -54,6 +54,7 @@ class Splines(_OnBasis):
         """The grid without its extension."""
         return self.knots[:, self.degree], self.knots[:, -self.degree - 1]
 
+    @np.errstate(all="ignore")
     def basis(self, x: Float64) -> Float64:
         """By Cox and de Boor's recursion.
 
@@ -77,24 +78,12 @@ class Splines(_OnBasis):
 
 
 @dataclass(frozen=True, eq=False)
-class LayerNorm:
-    gain: Float64
-    bias: Float64
-    epsilon: float
-
-    def evaluate(self, x: Float64) -> Float64:
-        spread = np.sqrt(x.var(axis=1, keepdims=True) + self.epsilon)
-        return np.asarray((x - x.mean(axis=1, keepdims=True)) / spread * self.gain + self.bias)
-
-
-@dataclass(frozen=True, eq=False)
 class Gaussians(_OnBasis):
-    """FastKAN's basis, exp(-((z - centre) / width)^2), where z may be layer-normalised."""
+    """FastKAN's basis, exp(-((x - centre) / width)^2)."""
 
     centres: Float64  # (n,)
     width: float
     coefficients: Float64  # (inputs, n, outputs)
-    norm: LayerNorm | None
 
     @property
     def interval(self) -> tuple[Float64, Float64]:
@@ -102,16 +91,13 @@ class Gaussians(_OnBasis):
         return np.full(inputs, self.centres.min()), np.full(inputs, self.centres.max())
 
     def basis(self, x: Float64) -> Float64:
-        z = self.norm.evaluate(x) if self.norm else x
-        return np.asarray(np.exp(-(((z[:, :, None] - self.centres) / self.width) ** 2)))
+        return np.asarray(np.exp(-(((x[:, :, None] - self.centres) / self.width) ** 2)))
 
     def subset(self, inputs: Indices, outputs: Indices) -> Self:
-        """Under a layer norm, all inputs must stay."""
         return replace(self, coefficients=self.coefficients[inputs][..., outputs])
 
     def describe(self) -> str:
-        after = ", after layer norm" if self.norm else ""
-        return f"{len(self.centres)} Gaussians (width {self.width:.4g}{after})"
+        return f"{len(self.centres)} Gaussians (width {self.width:.4g})"
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,6 @@ from kan2c.errors import Kan2cError
 from kan2c.model import Model
 from kan2c.network.layers import Layer, Network
 from kan2c.network.pieces import Pieces, PiecewiseEdges
-from kan2c.symbolic import samples
 from kan2c.symbolic.score import MOST_PIECES, LayerScore, fit_edges
 
 
@@ -22,7 +21,6 @@ def _layer(score: LayerScore) -> Layer:
     layer, bounds = score.layer, score.bounds
     if bounds is None or layer.is_dense:
         return layer
-    samples.require_separate_edges(layer)
     if (score.edges >= MOST_PIECES).any():
         source, target = np.argwhere(score.edges >= MOST_PIECES)[0]
         raise Kan2cError(

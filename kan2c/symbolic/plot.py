@@ -1,14 +1,12 @@
 """Draws a model's edges, each with its formula and its Q."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kan2c.figures import new_figure
 from kan2c.network.formula_text import edge_text
-from kan2c.network.terms import Gaussians
 from kan2c.symbolic.score import LayerScore
 
 _MOST_EDGES = 48
@@ -20,9 +18,6 @@ def edge_figure(scores: list[LayerScore]) -> Any:
     panels = []
     for score in scores:
         layer, bounds = score.layer, score.bounds
-        if (gaussians := layer.term(Gaussians)) and gaussians.norm:  # against the normalised input
-            layer = replace(layer, terms=(replace(gaussians, norm=None),))
-            bounds = np.column_stack(gaussians.interval)
         x = (
             np.linspace(0, 1, 2)[:, None].repeat(layer.inputs, 1)
             if bounds is None

@@ -119,7 +119,7 @@ def _cut(network: Network, measures: _Measures, threshold: float) -> Network:
     }
     kept = {number: sizes > threshold for number, (_, sizes) in measures.items()}
     # A hidden neuron stays if it has an edge in and an edge out; losing one can idle others.
-    joints = [number for number in layers if number + 1 in layers and not layers[number + 1].norm]
+    joints = [number for number in layers if number + 1 in layers]
     alive: dict[int, Any] = {}
     for number in joints + joints[::-1]:
         alive[number] = kept[number].any(axis=0) & kept[number + 1].any(axis=1)

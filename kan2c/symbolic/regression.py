@@ -143,7 +143,6 @@ def _candidate(
     library: Sequence[Function],
     search: Search,
 ) -> _Candidate:
-    samples.require_separate_edges(layer)
     shape = layer.inputs, layer.outputs
     if x is None:  # only 0 and 1 occur, and a line through both is exact
         idle, steps = layer.one_hot_values()

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kan2c.arrays import Float64
-from kan2c.errors import require
 from kan2c.model import Autoencoder, Detector, Model
 from kan2c.network.layers import Edges, Network
 from kan2c.network.probes import on_grid
@@ -59,11 +58,3 @@ def with_layers(network: Network, layers: dict[int, Edges]) -> Network:
 def span(x: Float64) -> Float64:
     """(columns, 2), exact in float32 so that files and kernels keep it."""
     return np.column_stack([x.min(axis=0), x.max(axis=0)]).astype(np.float32).astype(np.float64)
-
-
-def require_separate_edges(layer: Edges) -> None:
-    require(
-        not layer.norm,
-        "this model has a layer norm, so an edge depends on every input and has no formula or "
-        "pieces of its own. It can still be pruned, and compiled with --lowering auto.",
-    )

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -142,22 +142,8 @@ def _score_layer(
         return LayerScore(
             part, number, layer, None, (layer.one_hot_values()[1] != 0).astype(np.intp)
         )
-
-    def bounds_of(
-        values: Float64, covered: Float64 | None, term: Splines | Gaussians | None
-    ) -> Float64:
-        if scoring.on_grid and term:
-            return np.column_stack(term.interval)
-        return samples.span(values) if covered is None or scoring.data is not None else covered
-
-    gaussians = layer.term(Gaussians)
-    bounds = bounds_of(x, layer.covered, layer.term(Splines) or (None if layer.norm else gaussians))
+    bounds = samples.span(x) if layer.covered is None or scoring.data is not None else layer.covered
+    if scoring.on_grid and (term := layer.term(Splines) or layer.term(Gaussians)):
+        bounds = np.column_stack(term.interval)
     bounds = scoring.ranges.get((part, number), bounds)
-    if not (gaussians and gaussians.norm):
-        return LayerScore(part, number, layer, bounds, edge_scores(layer, bounds, epsilon))
-    # Such an edge is two functions: one of the input, and one of its normalised value.
-    plain = replace(layer, terms=tuple(term for term in layer.terms if term is not gaussians))
-    bells = replace(layer, terms=(replace(gaussians, norm=None),))
-    normalised = bounds_of(gaussians.norm.evaluate(x), None, gaussians)
-    scores = edge_scores(plain, bounds, epsilon) + edge_scores(bells, normalised, epsilon)
-    return LayerScore(part, number, layer, bounds, scores)
+    return LayerScore(part, number, layer, bounds, edge_scores(layer, bounds, epsilon))

@@ -16,7 +16,7 @@ from kan2c.errors import Kan2cError
 from kan2c.model import Classifier, Detector, Model
 from kan2c.network.expression_trees import to_tree
 from kan2c.network.functions import Function
-from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products
+from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products, WithNormalised
 from kan2c.network.terms import Formulas
 from kan2c.symbolic.search import usable
 from kan2c.training.layers import to_numpy
@@ -169,6 +169,11 @@ def _fixed(layer: Layer) -> Callable[[Tensor], Tensor]:
             return lambda x: x * _tensor(scale[:, None]) + _tensor(offset[:, None])
         case Columns(_, kept):
             return lambda x: x[kept.tolist()]
+        case WithNormalised(gain, bias, epsilon):
+            weights = _tensor(gain), _tensor(bias)
+            return lambda x: torch.cat(
+                [x, nn.functional.layer_norm(x.T, [len(x)], *weights, epsilon).T]
+            )
         case Products(arities):
             return lambda x: torch.stack(
                 [part.prod(dim=0) for part in torch.split(x, arities.tolist())]
