@@ -23,7 +23,7 @@ from kan2c.symbolic.library import Entry, make_library
 from kan2c.symbolic.pruning import Pruned, prune_model
 from kan2c.symbolic.regression import WEIGHT, Regressed, regress_model
 from kan2c.symbolic.score import EPSILON
-from kan2c.training.formula_tuning import tune_formulas
+from kan2c.training.formula_tuning import Tuner
 
 PathLike = str | os.PathLike[str]
 
@@ -69,19 +69,9 @@ def symbolise(
     library = make_library(functions, extra_functions)
     loaded = _load_for(model, output, options)
     rows = read_inputs(data, loaded)
-    tuning_rows = samples.draw(
-        loaded, min(2**17, 2**23 // loaded.network.inputs), rows, Purpose.FITTING, 1
-    )
-    result = regress_model(
-        loaded,
-        rows,
-        library,
-        weight,
-        epsilon,
-        budget,
-        force,
-        lambda student: tune_formulas(student, loaded, tuning_rows),
-    )
+    count = min(2**17, 2**23 // loaded.network.inputs)
+    tune = Tuner(loaded, samples.draw(loaded, count, rows, Purpose.FITTING, 1))
+    result = regress_model(loaded, rows, library, weight, epsilon, budget, force, tune)
     record = {"lambda": weight, "epsilon": epsilon, "measured": result.outcome.text}
     return replace(result, model=_finish(result.model, output, "symbolic", record))
 

@@ -153,7 +153,7 @@ def test_formulas_stay_sensible_far_beyond_their_interval():
 
 def test_fine_tuning_lowers_the_error(monkeypatch):
     tuned = kan2c.symbolise(PLAIN, force=True)
-    monkeypatch.setattr("kan2c.simplification.tune_formulas", lambda student, *_: student)
+    monkeypatch.setattr("kan2c.simplification.Tuner.__call__", lambda _, student: student)
     assert tuned.outcome.cost < 0.8 * kan2c.symbolise(PLAIN, force=True).outcome.cost
 
 

@@ -1,7 +1,6 @@
 """Fine-tunes a network's formulas end to end, towards the outputs of the model they came from."""
 
 import functools
-import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,7 +21,7 @@ from kan2c.symbolic.search import usable
 from kan2c.training.layers import to_numpy
 from kan2c.training.run import Run, Stage
 
-_WORK = 3e8  # curved edges evaluated in one tuning; a line counts as a hundredth
+_WORK = 1.2e9  # curved edges evaluated in one tuning; any other counts as a hundredth
 _TABLE_POINTS = 129
 _BATCH = 512
 
@@ -117,6 +116,7 @@ class _TunedEdges(nn.Module):
         fixed = replace(
             layer, terms=tuple(term for term in layer.terms if term is not self.formulas)
         )
+        self.cost = self.slopes.numel() / 100 + sum(len(f.sources) for f in self.families)
         self.table = None
         if fixed.terms:
             points = np.linspace(covered[:, 0], covered[:, 1], _TABLE_POINTS)
@@ -181,70 +181,68 @@ def _fixed(layer: Layer) -> Callable[[Tensor], Tensor]:
     raise NotImplementedError(type(layer))
 
 
-def tune_formulas(student: Model, teacher: Model, rows: Float64) -> Model:
-    """An encoder needs none: its lines are exact, and the result is measured with it."""
+class Tuner:
+    """Tunes versions of one model. An encoder needs none: its lines are exact."""
+
+    def __init__(self, teacher: Model, rows: Float64) -> None:
+        self._teacher, self._rows, self._work = teacher, rows, _WORK
+        self._chances = torch.ones(len(rows))
+        if not isinstance(teacher.task, Classifier):  # whose outputs would be too many to keep
+            self._wanted = _tensor(teacher.network.evaluate(rows))
+            self._chances *= self._wanted.isfinite().all(dim=1)
+            self._spread = self._wanted[self._chances > 0].std(dim=0) + 1e-12
+        if isinstance(teacher.task, Detector):
+            # Only rows near the boundary say anything about decisions.
+            self._chances *= torch.sigmoid(-self._wanted[:, 0].nan_to_num().abs() / 2) + 1e-3
+
+    def _loss(self, y: Tensor, batch: Tensor) -> Tensor:
+        if isinstance(self._teacher.task, Classifier):
+            wanted = _tensor(self._teacher.network.evaluate(self._rows[batch.numpy()]))
+            return nn.functional.cross_entropy(y, wanted.softmax(dim=1))
+        wanted = self._wanted[batch]
+        if isinstance(self._teacher.task, Detector):
+            weights = self._chances.mean() / self._chances[batch, None]
+            return nn.functional.binary_cross_entropy_with_logits(y, wanted.sigmoid(), weights)
+        return ((y - wanted) / self._spread).square().mean()
+
+    def __call__(self, student: Model) -> Model:
+        """The first version gets the most effort, since if it holds there is no other."""
+        work, self._work = self._work, _WORK / 8
+        stages = _stages(student.network, self._rows[:512])
+        tuned = [stage for stage in stages if isinstance(stage, _TunedEdges)]
+        steps = int(min(300, work / _BATCH / sum(each.cost for each in tuned)))
+        if steps < 20 or not self._chances.any():
+            return student
+        generator = torch.Generator().manual_seed(0)
+        batches = torch.multinomial(self._chances, steps * _BATCH, True, generator=generator)
+
+        def loss(step: int) -> Tensor:
+            batch = batches[step * _BATCH : (step + 1) * _BATCH]
+            x = _tensor(self._rows[batch.numpy()].T)
+            return self._loss(functools.reduce(lambda v, stage: stage(v), stages, x).T, batch)
+
+        rate = 0.002 if isinstance(student.task, Classifier) else 0.02
+        if student.task is None:
+            rate = min(rate, 0.1 * loss(0).item() ** 0.5)
+        try:
+            with torch.enable_grad():
+                stage = Stage("formulas", nn.ModuleList(tuned), loss, steps, rate, decay=True)
+                Run(None, {}, False).optimise(stage)
+        except Kan2cError:  # it diverged, and the untuned formulas are still good
+            return student
+        layers = [
+            stage.export() if isinstance(stage, _TunedEdges) else layer
+            for stage, layer in zip(stages, student.network.layers, strict=True)
+        ]
+        return replace(student, network=Network(tuple(layers)))
+
+
+def _stages(network: Network, x: Float64) -> list[Callable[[Tensor], Tensor]]:
+    """Each layer in torch, on (columns, rows)."""
     stages: list[Callable[[Tensor], Tensor]] = []
-    x = rows[:512]
     with np.errstate(all="ignore"):
-        x = x[np.isfinite(student.network.evaluate(x)).all(axis=1)]
-        for layer in student.network.layers:
+        x = x[np.isfinite(network.evaluate(x)).all(axis=1)]
+        for layer in network.layers:
             stages.append(_TunedEdges(layer, x) if isinstance(layer, Edges) else _fixed(layer))
             x = layer.evaluate(x)
-    tuned = [stage for stage in stages if isinstance(stage, _TunedEdges)]
-    cost = sum(
-        each.slopes.numel() / 100 + sum(len(f.sources) for f in each.families) for each in tuned
-    )
-    steps = int(min(300, _WORK / _BATCH / cost))
-    rows = rows[: min(steps * _BATCH, 2**25 // student.network.outputs)]
-    wanted = teacher.network.evaluate(rows)
-    defined = np.isfinite(wanted).all(axis=1)
-    if steps < 20 or not defined.any():
-        return student
-    inputs, targets, spread = (
-        _tensor(rows[defined]),
-        _tensor(wanted[defined]),
-        _tensor(wanted[defined].std(axis=0) + 1e-12),
-    )
-    # Only rows near a boundary say anything about decisions, so those are drawn more often.
-    chances = torch.ones(len(targets))
-    if isinstance(teacher.task, Detector):
-        chances = torch.sigmoid(-targets[:, 0].abs() / 2) + 1e-3
-    generator = torch.Generator().manual_seed(0)
-    batches = torch.multinomial(chances, steps * _BATCH, True, generator=generator).reshape(
-        steps, -1
-    )
-
-    def loss(step: int) -> Tensor:
-        batch = batches[step]
-        y = functools.reduce(lambda value, stage: stage(value), stages, inputs[batch].T).T
-        if isinstance(teacher.task, Detector):
-            return nn.functional.binary_cross_entropy_with_logits(
-                y, targets[batch].sigmoid(), chances.mean() / chances[batch, None]
-            )
-        if isinstance(teacher.task, Classifier):
-            return nn.functional.cross_entropy(y, targets[batch].softmax(dim=1))
-        return ((y - targets[batch]) / spread).square().mean()
-
-    with torch.no_grad():
-        first = loss(0).item()
-    if not math.isfinite(first):
-        return student
-    rate = (
-        min(0.02, 0.1 * first**0.5)
-        if teacher.task is None
-        else 0.02
-        if isinstance(teacher.task, Detector)
-        else 0.002
-    )
-    try:
-        with torch.enable_grad():
-            Run(None, {}, False).optimise(
-                Stage("formulas", nn.ModuleList(tuned), loss, steps, rate, decay=True)
-            )
-    except Kan2cError:  # it diverged, and the untuned formulas are still good
-        return student
-    layers = [
-        stage.export() if isinstance(stage, _TunedEdges) else layer
-        for stage, layer in zip(stages, student.network.layers, strict=True)
-    ]
-    return replace(student, network=Network(tuple(layers)))
+    return stages
