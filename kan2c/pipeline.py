@@ -1,6 +1,5 @@
 """The public functions that start from a model."""
 
-import os
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -15,11 +14,9 @@ from kan2c.measure.verification import verify_folder
 from kan2c.model import Model
 from kan2c.names import check_name, default_name
 from kan2c.options import ImportOptions
-from kan2c.output import write_files
+from kan2c.output import PathLike, write_files
 from kan2c.symbolic.plot import edge_figure
 from kan2c.symbolic.score import EPSILON, Scoring
-
-PathLike = str | os.PathLike[str]
 
 
 def compile(

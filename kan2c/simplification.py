@@ -16,7 +16,7 @@ from kan2c.measure.data import Rows, read_inputs
 from kan2c.model import Model
 from kan2c.network.formula_text import equations, expression
 from kan2c.options import ImportOptions
-from kan2c.output import GENERATOR, check_writable, write_file
+from kan2c.output import GENERATOR, PathLike, check_writable, write_file
 from kan2c.radio.seeds import Purpose
 from kan2c.symbolic import samples
 from kan2c.symbolic.library import Entry, make_library
@@ -24,8 +24,6 @@ from kan2c.symbolic.pruning import Pruned, prune_model
 from kan2c.symbolic.regression import WEIGHT, Regressed, regress_model
 from kan2c.symbolic.score import EPSILON
 from kan2c.training.formula_tuning import Tuner
-
-PathLike = str | os.PathLike[str]
 
 
 def prune(

@@ -1,8 +1,8 @@
 """Checks a compiled detector or decoder by its decisions, on the same noise as the reference."""
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from kan2c.measure.checks import Check, differing_values
 from kan2c.model import Autoencoder, Detector, Model
 from kan2c.network.probes import on_grid
 from kan2c.radio.blocks import BlockLink
-from kan2c.radio.ftn import FtnLink, wrapped
+from kan2c.radio.ftn import FtnLink, padded_for
 from kan2c.radio.seeds import Purpose, stream
 from kan2c.toolchain.library import Library
 
@@ -35,9 +35,9 @@ def check_decisions(
         delays = {compiled.module.DELAY, model.task.delay, *(library.delay for library in builds)}
         checks.append(Check("delay", len(delays) == 1, f"{' or '.join(map(str, delays))} samples"))
     tally: Counter[str] = Counter()
-    for number, (library, piece) in zip(
-        range(-(-trials // chunk)), _variants(builds), strict=False
-    ):
+    variants = itertools.cycle(itertools.product(_PIECES, builds))
+    for number in range(-(-trials // chunk)):
+        piece, library = next(variants)
         rng, count = stream(0, Purpose.VERIFICATION, number), min(chunk, trials - number * chunk)
         trial = (_detect if detects else _decode)(
             model, compiled.module, library, piece, rng, count
@@ -53,11 +53,6 @@ def check_decisions(
     detail = f"{tally['differing']:,} differ on {trials:,} {unit}, in calls of several sizes"
     checks.append(Check("C = NumPy decisions", not tally["differing"], detail))
     return [*checks, _paired(model, tally, trials, unit)]
-
-
-def _variants(builds: list[Library]) -> Iterator[tuple[Library, int]]:
-    while True:
-        yield from ((library, piece) for piece in _PIECES for library in builds)
 
 
 def _paired(model: Model, tally: Counter[str], trials: int, unit: str) -> Check:
@@ -97,7 +92,7 @@ def _detect(
         truth, samples = model.link.transmit(rng, model.operating_point_db, count)
     else:
         samples = on_grid(model.network, -(-count // window), rng).ravel()[:count]
-    line = wrapped(samples, window - 1 - delay, delay)
+    line = padded_for(samples, window, delay)
     ratios = module.detect_soft(line)
     bits = library.detect(line, piece)
     differing = differing_values(library.detect_soft(line, piece), ratios)

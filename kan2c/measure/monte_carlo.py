@@ -15,7 +15,7 @@ import loky
 from kan2c.errors import Kan2cError
 from kan2c.measure.counts import Counts
 from kan2c.measure.systems import CodeSystem, System
-from kan2c.radio.seeds import Purpose, stream
+from kan2c.radio.seeds import Purpose, level_key, stream
 
 # Each worker is one core's worth of work.
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
@@ -29,7 +29,7 @@ def _start_worker(systems: Sequence[System]) -> None:
 
 
 def _count(index: int, seed: int, ebn0_db: float, chunk: int, trials: int) -> Counts:
-    rng = stream(seed, Purpose.MEASUREMENT, round(1000 * ebn0_db) % 2**32, chunk)
+    rng = stream(seed, Purpose.MEASUREMENT, level_key(ebn0_db), chunk)
     return _systems[index].count(rng, ebn0_db, trials)
 
 

@@ -14,7 +14,7 @@ from kan2c.errors import require
 from kan2c.measure.counts import Counts
 from kan2c.radio import bcjr, equaliser, golay
 from kan2c.radio.blocks import BlockLink, Received
-from kan2c.radio.ftn import FtnLink, wrapped
+from kan2c.radio.ftn import FtnLink, padded_for
 from kan2c.toolchain.host import has_compiler
 
 _FRAME = 256  # symbols; far longer than a burst of errors
@@ -104,12 +104,6 @@ class Uncoded(CodeSystem):
         return np.asarray((received.equalised < 0) @ (1 << np.arange(self.link.k)))
 
 
-def detect_block(kernel: Any, samples: Float32, window: int, delay: int) -> Bits:
-    """A kernel's bits for a block from `FtnLink.transmit`, without the delay."""
-    bits: Bits = kernel.detect(wrapped(samples, window - 1 - delay, delay))
-    return bits[window - 1 :]
-
-
 @dataclass(frozen=True)
 class _Folder:
     directory: Path
@@ -127,8 +121,9 @@ class _Folder:
 @dataclass(frozen=True)
 class CompiledDetector(_Folder, DetectorSystem):
     def decide(self, samples: Float32, ebn0_db: float) -> Bits:
-        report = self.compiled.report
-        return detect_block(self.kernel, samples, report["inputs"], report["delay"])
+        window, delay = self.compiled.report["inputs"], self.compiled.report["delay"]
+        bits: Bits = self.kernel.detect(padded_for(samples, window, delay))
+        return bits[window - 1 :]
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from kan2c.symbolic.score import Scoring, score_layers
 from kan2c.toolchain.host import NATIVE_FLAGS
 from kan2c.toolchain.library import Library
 
+_OTHER_MODEL = "Name the model that this folder was compiled from."
 _EXTREMES = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 1e10, -1e10, 0.0, -0.0, 1e-42], "f")
 
 
@@ -31,7 +32,7 @@ def verify_folder(
     if compiled.task != model.task_name:
         raise Kan2cError(
             f"the folder's task is {printable(compiled.task)}, and the model's {model.task_name}.",
-            "Name the model that this folder was compiled from.",
+            _OTHER_MODEL,
         )
     require(trials is None or (trials > 0 and model.task), "--trials is a count, for radio models.")
     pairs = read_pairs(data, network.inputs, network.outputs) if data else None
@@ -93,7 +94,7 @@ def _as_lowered(model: Model, compiled: Compiled) -> Model:
     except (LookupError, TypeError, ValueError) as error:
         raise Kan2cError(
             "the layers in the folder's report are not the model's.",
-            "Name the model that this folder was compiled from.",
+            _OTHER_MODEL,
         ) from error
     return to_pieces(model, score_layers(model, scoring))
 
@@ -110,7 +111,7 @@ def _builds(compiled: Compiled, network: Network) -> dict[str, Library]:
             raise Kan2cError(
                 f"the compiled code maps {sizes[0]} inputs to {sizes[1]} outputs, "
                 f"and the model {network.inputs} to {network.outputs}.",
-                "Name the model that this folder was compiled from.",
+                _OTHER_MODEL,
             )
     return builds
 

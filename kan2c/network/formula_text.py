@@ -15,8 +15,7 @@ _SLOT = sympy.Symbol("SLOT")
 
 def _unformulated(layer: Edges) -> np.ndarray:
     """Edges that have a spline or Gaussians."""
-    rest = [term.present() for term in layer.terms if not isinstance(term, Base | Formulas)]
-    return np.asarray(np.any([np.zeros((layer.inputs, layer.outputs), bool), *rest], axis=0))
+    return layer.present(besides=(Base, Formulas))
 
 
 def _edge_parts(

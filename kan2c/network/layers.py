@@ -56,17 +56,20 @@ class Edges:
             idle, active = self.edge_values(np.tile([[0.0], [1.0]], self.inputs))
         return idle, active - idle
 
-    def present(self) -> np.ndarray:
-        """(inputs, outputs): which edges have any term."""
+    def present(self, besides: tuple[type[Term], ...] = ()) -> np.ndarray:
+        """(inputs, outputs): which edges have any term, or any of another kind than `besides`."""
         present = np.zeros((self.inputs, self.outputs), dtype=bool)
         for term in self.terms:
-            present |= term.present()
+            if not isinstance(term, besides):
+                present |= term.present()
         return present
 
     def varying(self) -> np.ndarray:
         """The same, less edges that are fixed to a constant."""
-        each = [t.varying() if isinstance(t, Formulas) else t.present() for t in self.terms]
-        return np.asarray(np.any([np.zeros((self.inputs, self.outputs), bool), *each], axis=0))
+        varying = self.present(besides=(Formulas,))
+        if formulas := self.term(Formulas):
+            varying |= formulas.varying()
+        return varying
 
     def evaluate(self, x: Float64) -> Float64:
         y = np.tile(self.bias, (len(x), 1))

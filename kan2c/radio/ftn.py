@@ -73,3 +73,8 @@ def _response(link: FtnLink, count: int) -> Float32:
 def wrapped(samples: np.ndarray, before: int, after: int) -> np.ndarray:
     """A block with the samples that come before and after it."""
     return np.pad(samples, (before, after), mode="wrap")
+
+
+def padded_for(samples: np.ndarray, window: int, delay: int) -> np.ndarray:
+    """The block wrapped so that its window number i is the one that decides symbol i."""
+    return wrapped(samples, window - 1 - delay, delay)

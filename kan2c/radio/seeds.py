@@ -17,3 +17,8 @@ class Purpose(enum.IntEnum):
 def stream(seed: int, *place: int) -> np.random.Generator:
     """`place` starts with a `Purpose`."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=place))
+
+
+def level_key(ebn0_db: float) -> int:
+    """An Eb/N0 as part of a place, so that its noise does not depend on the other levels."""
+    return round(1000 * ebn0_db) % 2**32

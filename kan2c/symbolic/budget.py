@@ -11,8 +11,8 @@ from kan2c.arrays import Float64
 from kan2c.errors import require
 from kan2c.model import Autoencoder, Detector, Model
 from kan2c.radio.blocks import BlockLink
-from kan2c.radio.ftn import FtnLink, wrapped
-from kan2c.radio.seeds import Purpose, stream
+from kan2c.radio.ftn import FtnLink, padded_for
+from kan2c.radio.seeds import Purpose, level_key, stream
 from kan2c.symbolic import samples
 
 _HARD_SHARE = 8  # times the errors expected: that many of the hardest trials are all kept
@@ -138,7 +138,7 @@ def _collect(model: Model, ebn0_db: float, budget: float) -> _Trials:
     kept_parts: list[tuple[np.ndarray, ...]] = []
     errors = 0
     while errors < _WANTED_ERRORS and len(kept_parts) < most_chunks:
-        rng = stream(0, Purpose.JUDGING, round(1000 * ebn0_db) % 2**32, len(kept_parts))
+        rng = stream(0, Purpose.JUDGING, level_key(ebn0_db), len(kept_parts))
         truth, heard, margins = (_symbols if detects else _blocks)(model, rng, ebn0_db, chunk)
         kept, weights = _thinned(margins, rng)
         kept_parts.append((truth[kept], weights, heard[kept]))
@@ -154,7 +154,7 @@ def _symbols(
     assert isinstance(model.task, Detector)
     network = model.network
     bits, heard = model.link.transmit(rng, ebn0_db, count)
-    line = wrapped(heard, network.inputs - 1 - model.task.delay, model.task.delay)
+    line = padded_for(heard, network.inputs, model.task.delay)
     margins = network.evaluate_stream(line)[:, 0] * (1 - 2.0 * bits)
     return bits, sliding_window_view(line, network.inputs), margins
 

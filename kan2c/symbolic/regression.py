@@ -154,8 +154,7 @@ def _candidate(
 
     old = layer.term(Formulas)
     bounds = samples.span(x) if old is None or old.bounds is None else old.bounds
-    others = [term.present() for term in layer.terms if not isinstance(term, Formulas)]
-    open_ = np.any([np.zeros(shape, bool), *others], axis=0)
+    open_ = layer.present(besides=(Formulas,))
     finalists = max(3, _FINALIST_FITS // max(1, open_.sum()))
     choice, parameters, errors = np.full(shape, -1), np.zeros((4, *shape)), np.zeros(shape)
     for source in np.flatnonzero(open_.any(axis=1)):

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from kan2c.errors import require
 from kan2c.model import Detector, Model
 from kan2c.radio import bcjr
-from kan2c.radio.ftn import FtnLink, wrapped
+from kan2c.radio.ftn import FtnLink, padded_for
 from kan2c.radio.seeds import Purpose, stream
 from kan2c.training.run import Run, Stage
 from kan2c.training.settings import Settings, TrainingOptions, check_size, choose_device, seeded
@@ -70,7 +70,7 @@ class _Data:
         zeros: list[np.ndarray] = []
         for ebn0_db in levels_db.tolist():
             bits, heard = self.link.transmit(rng, ebn0_db, runs * _RUN)
-            padded = wrapped(heard, self.window // 2, (self.window - 1) // 2)
+            padded = padded_for(heard, self.window, (self.window - 1) // 2)
             samples.append(sliding_window_view(padded, _RUN + self.window - 1)[::_RUN])
             if soft:
                 zeros.append(0.5 + 0.5 * np.tanh(bcjr.log_ratios(self.link, ebn0_db, heard) / 2))
