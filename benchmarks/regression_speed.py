@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import kan2c
-from kan2c.symbolic.samples import fitting_rows
+from kan2c.budget.samples import fitting_rows
 
 MODEL = Path(__file__).parent.parent / "examples" / "models" / "ae_paper.pt"
 SAMPLED_EDGES = 3

@@ -1,34 +1,70 @@
 """A model lowered to a program, and the facts about it that `inspect` and report.json give."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from kan2c.backends.c_source import CSource
+from kan2c.budget.judges import check_budget
+from kan2c.chooser import INTEGERS, Choice, choose
 from kan2c.compiler.lower import lower
 from kan2c.compiler.program import Sum
 from kan2c.compiler.tasks import wrap
 from kan2c.errors import require
+from kan2c.integer.kernels import BoundedSum
 from kan2c.model import Detector, Model
 from kan2c.network.layers import Edges, Layer
 from kan2c.network.probes import input_range
 from kan2c.radio.links import link_to_plain
 from kan2c.symbolic.piecewise import to_pieces
 from kan2c.symbolic.score import LayerScore, Scoring, score_layers
+from kan2c.targets import TARGETS, Target
+
+
+@dataclass(frozen=True)
+class Settings:
+    precision: str | None = None
+    budget: float | None = None
+    target: Target = TARGETS["host"]
+    lowering: str = "auto"
+
+    def __post_init__(self) -> None:
+        require(self.lowering in ("auto", "score"), "the lowering must be auto or score.")
+        known = self.precision in (None, "float32", *INTEGERS)
+        require(known, "the precision must be float32, int16 or int8.")
+        check_budget(self.budget)
+        require(
+            self.lowering == "auto" or (self.precision not in INTEGERS and self.budget is None),
+            "--lowering score is float32 with no budget, so that its pieces are the score's.",
+        )
+        require(
+            self.precision != "float32" or self.budget is None,
+            "float32 code is faithful, so it has no use for --budget.",
+        )
+
+    def chooses(self, model: Model) -> bool:
+        asked = self.precision or self.budget or model.link
+        return bool(asked) and self.precision != "float32" and self.lowering == "auto"
 
 
 class Compilation:
-    """`lowered` is what the program computes up to rounding: the model, or its linear pieces."""
+    """`lowered` is what the program stands for: the model, or its linear pieces."""
 
-    def __init__(self, model: Model, name: str, lowering: str, scoring: Scoring) -> None:
-        require(lowering in ("auto", "score"), "the lowering must be auto or score.")
-        self.model, self.name, self.lowering, self.scoring = model, name, lowering, scoring
+    def __init__(self, model: Model, name: str, settings: Settings, scoring: Scoring) -> None:
+        self.model, self.name, self.settings, self.scoring = model, name, settings, scoring
+        self.lowering, target = settings.lowering, settings.target
         self.scores = score_layers(model, scoring)
-        self.lowered = to_pieces(model, self.scores) if lowering == "score" else model
-        self.program = lower(self.lowered.network, literal=lowering == "score")
-        self.wrapper = wrap(self.lowered.task)
-        self.c_source = CSource(self.program, self.wrapper, name)
+        self.lowered = to_pieces(model, self.scores) if self.lowering == "score" else model
+        self.choice: Choice | None = None
+        if settings.chooses(model):
+            self.choice = choose(model, settings.precision, settings.budget, scoring.data, target)
+        if self.choice:
+            self.program = self.choice.program
+        else:
+            self.program = lower(self.lowered.network, literal=self.lowering == "score")
+        self.wrapper = wrap(self.lowered.task, self.program)
+        self.c_source = CSource(self.program, self.wrapper, name, target)
 
     def facts(self) -> dict[str, Any]:
         model, operations = self.model, self.program.operations()
@@ -53,8 +89,8 @@ class Compilation:
             "layers": layers,
             "assumptions": list(model.assumptions),
             "options": model.options,
-            "precision": "float32",
-            "target": "host",
+            "precision": self.program.precision,
+            "target": self.settings.target.name,
             "lowering": self.lowering,
             "epsilon": self.scoring.epsilon,
             "nonlinearity_score": sum(score.total for score in self.scores),
@@ -63,7 +99,17 @@ class Compilation:
             "operations": operations.total(),
             "operations_by_kind": dict(sorted(operations.items())),
             **asdict(self.c_source.memory()),
-            "input_range": np.column_stack(input_range(model.network)).tolist(),
+            **self._range_facts(),
+        }
+
+    def _range_facts(self) -> dict[str, Any]:
+        if not (self.choice and self.program.reads):
+            return {"input_range": np.column_stack(input_range(self.model.network)).tolist()}
+        return {
+            "input_range": self.program.reads.real_range(self.program.inputs).tolist(),
+            "calibration": self.choice.calibration.source,
+            "budget": self.choice.budget,
+            "budget_holds_everywhere": self.choice.calibration.everywhere,
         }
 
     def _layer_facts(
@@ -91,6 +137,9 @@ class Compilation:
         }
         if isinstance(layer, Edges):
             facts["edges"] = int(layer.varying().sum())
+        if self.choice and kernels and number in self.choice.forms:
+            facts["compiled_form"] = self.choice.forms[number]
+            facts["largest_sum"] = max(k.bound for k in kernels if isinstance(k, BoundedSum))
         if self.lowering == "score" and score and score.bounds is not None:
             facts["ranges"] = score.bounds.tolist()
         return facts

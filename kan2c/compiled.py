@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from kan2c.arrays import Float32
 from kan2c.errors import Kan2cError, printable
 from kan2c.names import check_name
 from kan2c.radio.links import link_from_plain
@@ -32,7 +32,12 @@ class Compiled:
             self.name = check_name(self.report["name"])
             self.task: str = self.report["task"]
             self.link = link_from_plain(self.report["channel"])
-            missing = {"options", "constants_sha256", "input_range"} - self.report.keys()
+            missing = {
+                "options",
+                "constants_sha256",
+                "input_range",
+                "precision",
+            } - self.report.keys()
         except (AttributeError, KeyError, TypeError, ValueError):
             missing = {"name"}
         if missing:
@@ -50,6 +55,10 @@ class Compiled:
                 "Name a folder that `kan2c compile` wrote.",
             ) from error
 
+    @property
+    def is_integer(self) -> bool:
+        return bool(self.report["precision"] != "float32")
+
     @functools.cached_property
     def module(self) -> types.ModuleType:
         """NAME.py, the NumPy kernel."""
@@ -62,9 +71,12 @@ class Compiled:
         except Exception as error:  # an edited file can raise anything
             raise Kan2cError(f"{self._label(file)} fails: {printable(error)}.", _AGAIN) from error
 
-    def run(self, x: ArrayLike) -> Float32:
-        """The NumPy kernel: (..., inputs) to (..., outputs). `build().run` is much faster."""
-        y: Float32 = self.module.run(x)
+    def run(self, x: ArrayLike) -> np.ndarray:
+        """The NumPy kernel: (..., inputs) to (..., outputs). `build().run` is much faster.
+
+        An integer build gives integers, which `module.dequantize` turns into real values.
+        """
+        y: np.ndarray = self.module.run(x)
         return y
 
     def build(self, flags: Sequence[str] = NATIVE_FLAGS, compiler: Sequence[str] = ()) -> Library:

@@ -125,7 +125,7 @@ def _resolve(system: Any, scratch: Path) -> Compiled | str:
     else:
         from kan2c.pipeline import compile  # imports torch, which baselines and folders do not need
 
-        compiled = compile(system, scratch)
+        compiled = compile(system, scratch, precision="float32")
     if compiled.task not in ("detector", "autoencoder"):
         raise Kan2cError(
             f"{_label(system)} is neither a detector nor an autoencoder.",

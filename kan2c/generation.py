@@ -9,11 +9,11 @@ import numpy as np
 
 from kan2c.backends.numpy_source import numpy_source
 from kan2c.backends.rendering import inert
+from kan2c.budget.judges import make_judge
 from kan2c.compilation import Compilation
 from kan2c.compiled import constants_digest, load_module
-from kan2c.measure.accuracy import measure_error, probe_sets
+from kan2c.measure.accuracy import Error, integer_probes, measure_error, probe_sets
 from kan2c.output import GENERATOR
-from kan2c.symbolic.budget import make_judge
 
 _SELF_TEST_VALUES = 256  # inputs and outputs together; they go on the stack
 
@@ -22,27 +22,27 @@ def generate(compilation: Compilation) -> dict[str, bytes]:
     """File names and their contents: the same for the same model and name."""
     name, c_source, network = compilation.name, compilation.c_source, compilation.model.network
     c_text, python_text = c_source.source(), numpy_source(compilation.program, compilation.wrapper)
-    run = load_module(name, python_text).run
+    module = load_module(name, python_text)
 
-    rows = int(np.clip(2**18 // max(network.shape), 64, 512))
-    sets = probe_sets(network, rows, seed=0)
-    lowered = compilation.lowered.network
-    errors = {kind: measure_error(lowered, x, run(x), limit) for kind, (x, limit) in sets.items()}
     golden_rows = int(np.clip(_SELF_TEST_VALUES // (network.inputs + network.outputs), 3, 35))
-    golden = np.stack([x for x, _ in sets.values()], axis=1).reshape(-1, network.inputs)[
-        :golden_rows
-    ]
+    if choice := compilation.choice:
+        error = {"budget_used": round(choice.outcome.cost, 2), "measured": choice.outcome.text}
+        probes = integer_probes(compilation.program.precision, network.inputs, golden_rows, seed=0)
+    else:
+        rows = int(np.clip(2**18 // max(network.shape), 64, 512))
+        sets = probe_sets(network, rows, seed=0)
+        error = {
+            kind: _plain(measure_error(compilation.lowered.network, x, module.run(x), limit))
+            for kind, (x, limit) in sets.items()
+        }
+        probes = [x for x, _ in sets.values()]
+    golden = np.stack(probes, axis=1).reshape(-1, network.inputs)[:golden_rows]
 
     report = {
         "generator": GENERATOR,
         "name": name,
         **compilation.facts(),
-        "error": {
-            # JSON has no infinity, and the last digits depend on the machine's BLAS and libm.
-            kind: asdict(error)
-            | {"largest": float(f"{error.largest:.1e}") if math.isfinite(error.largest) else None}
-            for kind, error in errors.items()
-        },
+        "error": error,
         "constants_sha256": constants_digest(c_text, python_text),
     }
     if compilation.lowering == "score":
@@ -51,12 +51,18 @@ def generate(compilation: Compilation) -> dict[str, bytes]:
     texts = {
         f"{name}.h": c_source.header(),
         f"{name}.c": c_text,
-        f"{name}_test.c": c_source.self_test(golden, run(golden)),
+        f"{name}_test.c": c_source.self_test(golden, module.run(golden)),
         f"{name}.py": python_text,
     }
     files = {file: _banner(file, report) + text for file, text in texts.items()}
     files["report.json"] = json.dumps(report, indent=2) + "\n"
     return {file: text.encode("ascii") for file, text in files.items()}
+
+
+def _plain(error: Error) -> dict[str, Any]:
+    """JSON has no infinity, and the last digits depend on the machine's BLAS and libm."""
+    largest = float(f"{error.largest:.1e}") if math.isfinite(error.largest) else None
+    return asdict(error) | {"largest": largest}
 
 
 def _banner(file: str, report: dict[str, Any]) -> str:
@@ -68,7 +74,8 @@ def _banner(file: str, report: dict[str, Any]) -> str:
             f"Assumed  {inert(assumption.replace(':', ','))}"
             for assumption in report["assumptions"]
         ),
-        f"Cost     {report['operations']} float32 operations a row",
+        *([f"Error    {report['error']['measured']}"] if "budget" in report else []),
+        f"Cost     {report['operations']} operations a row, in {report['precision']}",
         f"Memory   {report['flash_bytes']} bytes of constants, {report['ram_bytes']} of stack "
         "buffers, no heap",
     ]

@@ -1,5 +1,6 @@
 """A network together with its task and where it came from."""
 
+import functools
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -28,6 +29,7 @@ class Classifier:
 class Autoencoder(Classifier):
     encoder: Network  # takes a one-hot message
 
+    @functools.cached_property
     def codebook(self) -> Float64:
         """(messages, n), scaled to a mean power of 1 for each complex symbol."""
         codewords = self.encoder.evaluate_one_hot()

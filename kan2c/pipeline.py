@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from kan2c.checkpoints.loading import Source, load
-from kan2c.compilation import Compilation
+from kan2c.compilation import Compilation, Settings
 from kan2c.compiled import Compiled
 from kan2c.figures import check_figure, write_figure
 from kan2c.generation import generate
@@ -17,6 +17,7 @@ from kan2c.options import ImportOptions
 from kan2c.output import PathLike, write_files
 from kan2c.symbolic.plot import edge_figure
 from kan2c.symbolic.score import EPSILON, Scoring
+from kan2c.targets import find_target
 
 
 def compile(
@@ -24,6 +25,9 @@ def compile(
     output: PathLike | None = None,
     *,
     name: str | None = None,
+    precision: str | None = None,
+    budget: float | None = None,
+    target: str = "host",
     lowering: str = "auto",
     calibrate: Rows | None = None,
     epsilon: float = EPSILON,
@@ -32,16 +36,20 @@ def compile(
     """Write NAME.h, NAME.c, NAME.py, NAME_test.c and report.json into `output`.
 
     `model` is a checkpoint's path, a live torch module, a state_dict or a loaded `Model`.
-    The name defaults to the file's, and the folder to compiled/NAME. With `lowering="score"`,
-    each edge becomes its Q linear pieces for `epsilon`, over the range of the rows in `calibrate`.
+    The name defaults to the file's, and the folder to compiled/NAME.
+
+    A radio model, or any that is given a `budget` or an integer `precision`, becomes the cheapest
+    program for `target` within that budget. Others are faithful float32. With `lowering="score"`,
+    each edge becomes its Q linear pieces for `epsilon`. Ranges come from the rows in `calibrate`.
     """
     if name is not None:
         check_name(name)
+    settings = Settings(precision, budget, find_target(target), lowering)
     loaded = load(model, **options)
     name = name or (default_name(loaded.source) if loaded.from_file else "model")
     directory = Path("compiled", name) if output is None else Path(output)
     scoring = Scoring(epsilon, read_inputs(calibrate, loaded))
-    write_files(directory, generate(Compilation(loaded, name, lowering, scoring)))
+    write_files(directory, generate(Compilation(loaded, name, settings, scoring)))
     return Compiled(directory)
 
 
@@ -54,7 +62,7 @@ def inspect(
     plot: PathLike | None = None,
     **options: Unpack[ImportOptions],
 ) -> dict[str, Any]:
-    """A model's layers, assumptions, non-linearity score and compiled cost, as JSON values.
+    """A model's layers, assumptions, non-linearity score and float32 cost, as JSON values.
 
     Q is taken over the range that inputs cover, on `data` if given, or with `grid_interval` over
     each spline's grid. `plot` names a .png or .svg file for the edges.
@@ -63,7 +71,7 @@ def inspect(
         check_figure(Path(plot))
     loaded = load(model, **options)
     scoring = Scoring(epsilon, read_inputs(data, loaded), grid_interval)
-    compilation = Compilation(loaded, "model", "auto", scoring)
+    compilation = Compilation(loaded, "model", Settings("float32"), scoring)
     if plot is not None:
         write_figure(edge_figure(compilation.scores), Path(plot))
     return compilation.facts()

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import sympy
 
+from kan2c.budget import samples
 from kan2c.checkpoints.files import locate
 from kan2c.checkpoints.loading import Source, load
 from kan2c.checkpoints.model_file import save
@@ -18,7 +19,6 @@ from kan2c.network.formula_text import equations, expression
 from kan2c.options import ImportOptions
 from kan2c.output import GENERATOR, PathLike, check_writable, write_file
 from kan2c.radio.seeds import Purpose
-from kan2c.symbolic import samples
 from kan2c.symbolic.library import Entry, make_library
 from kan2c.symbolic.pruning import Pruned, prune_model
 from kan2c.symbolic.regression import WEIGHT, Regressed, regress_model

@@ -1,8 +1,5 @@
 /* A fused multiply-add rounds once where NumPy rounds twice, so it is switched off here. The
  * second GCC option keeps memset and memcpy out of a link without a C library. */
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
-#error "This file needs IEEE 754 arithmetic: build it without -ffast-math, or add -fno-fast-math."
-#endif
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("fp-contract=off", "no-tree-loop-distribute-patterns")
 #elif defined(_MSC_VER) && !defined(__clang__)

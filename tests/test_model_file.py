@@ -38,7 +38,7 @@ def test_format_1_stays_readable(name):
     model, expected = kan2c.load(FORMAT_1 / f"{name}.pt"), np.load(FORMAT_1 / f"{name}.npz")
     np.testing.assert_allclose(model.network.evaluate(expected["x"]), expected["y"], atol=1e-10)
     if name == "autoencoder":
-        np.testing.assert_allclose(model.task.codebook(), expected["codebook"], atol=1e-10)
+        np.testing.assert_allclose(model.task.codebook, expected["codebook"], atol=1e-10)
         assert (model.link, model.operating_point_db) == (kan2c.BlockLink(6, 5), 4)
     if name == "detector":
         assert (model.task.delay, model.link) == (4, kan2c.FtnLink(0.8, 0.35, "coloured"))

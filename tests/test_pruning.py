@@ -10,11 +10,11 @@ from networks import as_model, autoencoder, edges, thinned
 from support import CHECKPOINTS, MODELS, PLAIN, assert_same_bits, cli, relative_error
 
 import kan2c
+from kan2c.budget.judges import make_judge
 from kan2c.model import Autoencoder, Classifier
 from kan2c.network.layers import Network
 from kan2c.network.probes import on_grid
 from kan2c.network.terms import Splines
-from kan2c.symbolic.budget import make_judge
 
 
 def rows(model):

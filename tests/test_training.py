@@ -18,7 +18,7 @@ SMALL = BlockLink(8, 4)
 
 
 def block_error_rate(model, nearest=False):
-    codebook = model.task.codebook()
+    codebook = model.task.codebook
     messages, received = model.link.transmit(np.random.default_rng(7), 4, codebook, 200_000)
     if nearest:
         scores = received.equalised @ codebook.T - (codebook**2).sum(axis=1) / 2

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from kan2c.backends.c_layout import Layout, Schedule
+from kan2c.backends.c_layout import WIDEST_VECTOR, Layout, Schedule
 from kan2c.compiler.program import Program
 
-WIDEST_VECTOR = 16
 _MOST_BLOCK_ROWS = 128
 _BATCH_STACK_BYTES = 96 * 1024
 _MOST_STACK_BYTES = 288 * 1024  # where even one vector of rows needs more than the above
@@ -26,13 +25,13 @@ class Call:
 @dataclass(frozen=True)
 class Plan:
     calls: list[Call]
-    buffers: dict[str, int]  # floats for each row
+    buffers: dict[str, int]  # words for each row
     rows: int  # in a block
     stack_bytes: int  # of buffers, for a whole block
 
 
 def plan_single(program: Program, layouts: list[Layout]) -> Plan:
-    return _plan(program, layouts, ["rows"] * len(layouts), rows=1)
+    return _plan(program, layouts, ["rows"] * len(layouts), rows=1, simd=False)
 
 
 def plan_batch(program: Program, layouts: list[Layout], lookups: bool) -> Plan:
@@ -43,8 +42,9 @@ def plan_batch(program: Program, layouts: list[Layout], lookups: bool) -> Plan:
     if WIDEST_VECTOR * row_bytes <= _MOST_STACK_BYTES:
         rows = max(rows, WIDEST_VECTOR)
         return _plan(program, layouts, schedules, rows - rows % WIDEST_VECTOR)
-    rows = _BATCH_STACK_BYTES // max(1, plan_single(program, layouts).stack_bytes)
-    return _plan(program, layouts, ["rows"] * len(layouts), max(1, min(_MOST_BLOCK_ROWS, rows)))
+    schedules = ["rows"] * len(layouts)
+    rows = _BATCH_STACK_BYTES // max(1, _plan(program, layouts, schedules, rows=1).stack_bytes)
+    return _plan(program, layouts, schedules, max(1, min(_MOST_BLOCK_ROWS, rows)))
 
 
 def _schedules(program: Program, layouts: list[Layout], lookups: bool) -> list[Schedule]:
@@ -59,7 +59,9 @@ def _schedules(program: Program, layouts: list[Layout], lookups: bool) -> list[S
     return schedules[::-1]
 
 
-def _plan(program: Program, layouts: list[Layout], schedules: list[Schedule], rows: int) -> Plan:
+def _plan(
+    program: Program, layouts: list[Layout], schedules: list[Schedule], rows: int, simd: bool = True
+) -> Plan:
     steps: list[tuple[int | None, list[_Held], _Held, int]] = []
     made: set[_Held] = {(0, "rows")}
 
@@ -91,6 +93,7 @@ def _plan(program: Program, layouts: list[Layout], schedules: list[Schedule], ro
             elif (
                 result[1] == "rows"
                 and width == program.outputs
+                and not layouts[-1].fuses_argmax
                 and busy_until["y"] < n
                 and until < len(steps) - 1
             ):
@@ -100,5 +103,7 @@ def _plan(program: Program, layouts: list[Layout], schedules: list[Schedule], ro
             names[result], busy_until[name] = name, until
         arguments = [names[source] for source in sources]
         calls.append(Call(kernel_index, result[1], arguments, names[result], width))
-    own = max(layout.scratch_bytes for layout in layouts)
+    own = max(layout.scratch_bytes + simd * layout.simd_scratch_bytes for layout in layouts)
+    if simd and program.reads:
+        own += 4 * program.kernels[0].x.width  # the inputs as words
     return Plan(calls, buffers, rows, rows * (4 * sum(buffers.values()) + own))

@@ -28,6 +28,7 @@ from kan2c.compiler.segments import Segments
 
 Schedule = Literal["rows", "lanes"]
 
+WIDEST_VECTOR = 16
 LOOKUP_ENTRIES = 32  # the most that the `lookup` primitive indexes
 TILE_OUTPUTS = 128  # eight of the widest vectors
 PREPARED_INPUTS = 32  # inputs whose basis values are held at once
@@ -44,6 +45,11 @@ class Layout:
     inline_bytes: int = 0  # of constants in the code
     in_place: bool = False  # it may add to its second source where that lies
     looks_up: bool = False  # in lanes, so it needs the `lookup` primitive
+    simd_scratch_bytes: int = 0  # more of them, in vector code
+    unrolled: bool = False  # the loop over a strip's inputs
+    fuses_argmax: bool = False
+    line: int = 0  # words that it keeps of each column of a stream
+    places: np.ndarray | None = None  # in those lines, of what it reads
 
 
 def layout(kernel: Kernel) -> Layout:
@@ -70,7 +76,7 @@ def layout(kernel: Kernel) -> Layout:
                 tables[f"parameters{number}"] = family.parameters.T
             return Layout(tables, "lanes", in_place=kernel.carries)
         case Dense():
-            tables["tiles"], cached = _tiles(kernel.weights[:, None])
+            tables["tiles"], cached = tiles(kernel.weights[:, None])
             narrow = kernel.width <= NARROW_OUTPUTS
             return Layout(tables, "lanes" if narrow else "rows", cached_inputs=cached)
         case Polynomials():
@@ -107,7 +113,7 @@ def _basis(kernel: Basis, tables: dict[str, np.ndarray]) -> Layout:
         rows = np.concatenate([rows, kernel.base.weights[:, None]], axis=1)
     tables |= _locating(kernel.segments)
     tables |= {"polynomials": kernel.polynomials, "first": indices(kernel.first)}
-    tables["tiles"], cached = _tiles(rows)
+    tables["tiles"], cached = tiles(rows)
     each_input = 4 * (kernel.degree + 1) + tables["first"].itemsize
     scratch = min(kernel.x.width, PREPARED_INPUTS) * each_input
     return Layout(tables, "rows", scratch_bytes=scratch, cached_inputs=cached)
@@ -131,7 +137,7 @@ def _sparse(kernel: Sparse, tables: dict[str, np.ndarray]) -> Layout:
     )
 
 
-def _tiles(rows: np.ndarray) -> tuple[np.ndarray, int]:
+def tiles(rows: np.ndarray) -> tuple[np.ndarray, int]:
     """(inputs, n, outputs) as [tile][input][n][output], and how many inputs to take in a pass."""
     tiles = np.split(rows, range(TILE_OUTPUTS, rows.shape[2], TILE_OUTPUTS), axis=2)
     cached = max(4, _TILE_BYTES // tiles[0][0].nbytes)

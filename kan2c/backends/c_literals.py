@@ -1,4 +1,4 @@
-"""Constants as C text. Floats are hexadecimal, which every compiler reads exactly."""
+"""Constants as C text. All are hexadecimal, which every compiler reads exactly."""
 
 import numpy as np
 
@@ -35,8 +35,9 @@ def float_literal(value: float) -> str:
 def initialiser(values: np.ndarray) -> str:
     """The lines between a table's braces."""
     if values.dtype.kind != "f":
-        flat = [str(value) for value in values.ravel().tolist()]
-        return "\n".join(f"    {', '.join(flat[n : n + 16])}," for n in range(0, len(flat), 16))
+        flat = [*map(hex, values.ravel().tolist())]
+        each = 16 if values.itemsize < 4 else 8
+        return "\n".join(f"    {', '.join(flat[n : n + each])}," for n in range(0, len(flat), each))
     literals = float_literals(values)
     ends = np.tile(np.frombuffer(b", \0\0\0\0", np.uint8), (len(literals), 1))
     ends[_PER_LINE - 1 :: _PER_LINE] = np.frombuffer(b",\n    ", np.uint8)

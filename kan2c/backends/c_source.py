@@ -7,23 +7,34 @@ from importlib.resources import files
 import numpy as np
 
 from kan2c.arrays import Float32
-from kan2c.backends import c_layout
+from kan2c.backends import c_integer_layout, c_layout
 from kan2c.backends.c_calls import plan_batch, plan_single
 from kan2c.backends.c_literals import float_literal, initialiser
 from kan2c.backends.rendering import distinct, kind, render
 from kan2c.compiler.arithmetic import Routine
 from kan2c.compiler.program import Program
 from kan2c.compiler.tasks import Wrapper
+from kan2c.integer.kernels import Window
 from kan2c.network.formula_text import term_text
 from kan2c.network.functions import Function
+from kan2c.targets import Target
 
 # Each header applies under its macro, until one has defined a vector; failing that, portable.h.
-RUNTIME_HEADERS = (
-    ("__SSE2__", "x86.h"),
-    ("__AVX512F__", "avx512.h"),
-    ("__AVX2__", "avx2.h"),
-    ("__SSE2__", "sse2.h"),
-)
+RUNTIME_HEADERS = {
+    "float32": (
+        ("__SSE2__", "x86.h"),
+        ("__AVX512F__", "float32/avx512.h"),
+        ("__AVX2__", "float32/avx2.h"),
+        ("__SSE2__", "float32/sse2.h"),
+    ),
+    "integer": (
+        ("__SSE2__", "x86.h"),
+        ("__AVX512BW__", "integer/avx512.h"),
+        ("__AVX2__", "integer/avx2.h"),
+        ("__SSE2__", "integer/sse2.h"),
+    ),
+}
+_COUNTING_BITS = ("shift_left", "shift_right", "saturate")  # their second operand is no vector
 _WRAPPER_BYTES = 128 * 1024
 
 
@@ -40,14 +51,21 @@ class Memory:
 class CSource:
     """Templates and runtime say `kan2c_`, and the model's name replaces that at the end."""
 
-    def __init__(self, program: Program, wrapper: Wrapper | None, name: str) -> None:
-        self._program, self._wrapper, self._name = program, wrapper, name
+    def __init__(
+        self, program: Program, wrapper: Wrapper | None, name: str, target: Target
+    ) -> None:
+        self._program, self._wrapper, self._name, self._target = program, wrapper, name, target
+        decodes = wrapper is not None and wrapper.template == "classifier"
+        self._layouts = [
+            c_integer_layout.layout(kernel, target, decodes and kernel is program.kernels[-1])
+            for kernel in program.kernels
+        ]
         # A batch goes through a buffer of windows or of scores.
-        self._scores_bytes = 4 * program.outputs if wrapper else 0
+        stores_scores = wrapper and not self._layouts[-1].fuses_argmax
+        self._scores_bytes = 4 * program.outputs if stores_scores else 0
         detects = wrapper is not None and wrapper.template == "detector"
         self._wrapper_row_bytes = self._scores_bytes + 4 * program.inputs * detects
         self._wrapper_rows = min(128, max(1, _WRAPPER_BYTES // max(1, self._wrapper_row_bytes)))
-        self._layouts = [c_layout.layout(kernel) for kernel in program.kernels]
         self._single = plan_single(program, self._layouts)
         self._batches = {
             "defined(KAN2C_LOOKUP)": plan_batch(program, self._layouts, lookups=True),
@@ -66,7 +84,8 @@ class CSource:
         return Memory(tables, stack, tables + more, batch_stack)
 
     def header(self) -> str:
-        return self._named(render("c/header.h", program=self._program, wrapper=self._wrapping("h")))
+        context = {"program": self._program, "literal": float_literal}
+        return self._named(render("c/header.h", wrapper=self._wrapping("h"), **context))
 
     def source(self) -> str:
         program = self._program
@@ -77,6 +96,7 @@ class CSource:
                 k=kernel,
                 name=f"kan2c_k{index}",
                 layout=layout,
+                x_type="kan2c_read_t" if program.reads and not kernel.x.number else "kan2c_word",
                 routine={routine: f"kan2c_{name}" for routine, name in names.items()},
                 table=_table,
                 literal=float_literal,
@@ -88,10 +108,15 @@ class CSource:
                 zip(program.kernels, self._layouts, strict=True)
             )
         ]
+        family = "integer" if program.reads else "float32"
         text = render(
             "c/source.c",
             runtime=lambda name: files("kan2c.runtime").joinpath(name).read_text().rstrip(),
-            headers=RUNTIME_HEADERS,
+            family=family,
+            headers=RUNTIME_HEADERS[family],
+            program=program,
+            layouts=self._layouts,
+            table=_table,
             routines=[_function(routine, name) for routine, name in names.items()],
             kernels=kernels,
             wrapper=self._wrapping("c"),
@@ -100,15 +125,26 @@ class CSource:
         )
         return self._named(text)
 
-    def self_test(self, x: Float32, y: Float32) -> str:
-        golden = {"x": initialiser(x.view(np.uint32)), "y": initialiser(y.view(np.uint32))}
-        return self._named(render("c/self_test.c", rows=len(x), **golden))
+    def self_test(self, x: np.ndarray, y: np.ndarray) -> str:
+        integer = self._program.reads is not None
+        inputs, outputs = (initialiser(v if integer else v.view(np.uint32)) for v in (x, y))
+        text = render("c/self_test.c", rows=len(x), x=inputs, y=outputs, integer=integer)
+        return self._named(text)
 
     def _wrapping(self, extension: str) -> str | None:
         if not (wrapper := self._wrapper):
             return None
-        template = f"c/{wrapper.template}.{extension}"
-        return render(template, table=_table, block_rows=self._wrapper_rows, **vars(wrapper))
+        return render(
+            f"c/{wrapper.template}.{extension}",
+            table=_table,
+            program=self._program,
+            block_rows=self._wrapper_rows,
+            fused=self._layouts[-1].fuses_argmax,
+            window=next((k for k in self._program.kernels if isinstance(k, Window)), None),
+            line=max(layout.line for layout in self._layouts),
+            line_rows=self._target.line_rows,
+            **vars(wrapper),
+        )
 
     def _named(self, text: str) -> str:
         names = {"kan2c_": f"{self._name}_", "KAN2C_": f"{self._name.upper()}_"}
@@ -132,16 +168,25 @@ def _formula(function: Function, x: str, parameters: Float32) -> str:
 
 
 def _function(routine: Routine, name: str) -> str:
-    def spell(operand: str | float) -> str:
-        return operand if isinstance(operand, str) else f"kan2c_splat({float_literal(operand)})"
+    """Several results go into an array."""
 
-    used = {routine.result, *(operand for step in routine.steps for operand in step.operands)}
+    def spell(operand: str | float) -> str:
+        if isinstance(operand, str):
+            return operand
+        return f"kan2c_splat({operand if isinstance(operand, int) else float_literal(operand)})"
+
+    used = {*routine.results, *(operand for step in routine.steps for operand in step.operands)}
     lines = [f"(void){parameter};" for parameter in routine.parameters if parameter not in used]
-    lines += [
-        f"const kan2c_vec {step.result} = kan2c_{step.primitive}"
-        f"({', '.join(map(spell, step.operands))});"
-        for step in routine.steps
-    ]
-    body = "\n    ".join([*lines, f"return {spell(routine.result)};"])
-    parameters = ", ".join(f"kan2c_vec {parameter}" for parameter in routine.parameters)
-    return f"KAN2C_INLINE kan2c_vec kan2c_{name}({parameters})\n{{\n    {body}\n}}"
+    for step in routine.steps:
+        operands = ", ".join(map(str if step.primitive in _COUNTING_BITS else spell, step.operands))
+        lines.append(f"const kan2c_vec {step.result} = kan2c_{step.primitive}({operands});")
+    parameters = [f"kan2c_vec {parameter}" for parameter in routine.parameters]
+    if several := len(routine.results) > 1:
+        parameters.append("kan2c_vec *results")
+        lines += [f"results[{n}] = {spell(result)};" for n, result in enumerate(routine.results)]
+    else:
+        lines.append(f"return {spell(routine.results[0])};")
+    head = (
+        f"KAN2C_INLINE {'void' if several else 'kan2c_vec'} kan2c_{name}({', '.join(parameters)})"
+    )
+    return "\n    ".join([head + "\n{", *lines]) + "\n}"

@@ -4,8 +4,9 @@ import numpy as np
 
 from kan2c.backends.rendering import distinct, kind, render
 from kan2c.compiler.arithmetic import Routine
-from kan2c.compiler.program import Program
+from kan2c.compiler.program import Kernel, Program
 from kan2c.compiler.tasks import Wrapper
+from kan2c.integer.kernels import Curves, Matrix, Pack
 
 _PRIMITIVES = {
     "add": "{} + {}",
@@ -20,6 +21,11 @@ _PRIMITIVES = {
     "exponent": "({}.view(np.uint32) >> 23).astype(np.float32)",
     "mantissa": "({}.view(np.uint32) & 0x7FFFFF | 0x3F800000).view(np.float32)",
     "to_exponent": "({}.view(np.uint32) << 23).view(np.float32)",
+    "signed_mul": "{} * {}",
+    "saturate": "{0}.clip(_I(-1 << {1} - 1), _I((1 << {1} - 1) - 1))",
+    "shift_left": "{} << {}",
+    "shift_right": "{} >> {}",
+    "mask": "{} & {}",
 }
 _CHUNK_VALUES = 1 << 18  # in the widest vector of a chunk of rows
 _MOST_CHUNK_ROWS = 8192
@@ -29,36 +35,80 @@ def numpy_source(program: Program, wrapper: Wrapper | None) -> str:
     names = distinct(routine for kernel in program.kernels for routine in kernel.routines())
     spelled = {routine: f"_{name}" for routine, name in names.items()}
     kernels = [
-        render(f"numpy/{kind(kernel)}.py", k=kernel, name=f"_k{n}", routine=spelled, table=_table)
+        render(
+            f"numpy/{kind(kernel)}.py",
+            k=kernel,
+            name=f"_k{n}",
+            routine=spelled,
+            table=_table,
+            by_blas=_by_blas,
+        )
         for n, kernel in enumerate(program.kernels)
     ]
-    widest = max(program.inputs, *(kernel.width for kernel in program.kernels))
+    used = "".join(kernel[kernel.rindex(f"def _k{n}(") :] for n, kernel in enumerate(kernels))
+    widths = [program.kernels[0].x.width, *map(_values_per_row, program.kernels)]
+    fused = 0
+    if wrapper and wrapper.template == "classifier" and _by_blas(program.kernels[-1]):
+        fused = _chunk_rows([*widths[:-1], _spread_width(program.kernels[-1])])
+    wrapping = wrapper and render(
+        f"numpy/{wrapper.template}.py", table=_table, program=program, fused=fused, **vars(wrapper)
+    )
     return render(
         "numpy/module.py",
         program=program,
-        routines=[_function(routine, name) for routine, name in spelled.items()],
+        routines=[_function(r, name) for r, name in spelled.items() if name + "(" in used],
+        table=_table,
         kernels=kernels,
-        wrapper=wrapper and render(f"numpy/{wrapper.template}.py", table=_table, **vars(wrapper)),
-        chunk_rows=min(_MOST_CHUNK_ROWS, max(16, _CHUNK_VALUES // widest)),
+        wrapper=wrapping,
+        fused=fused,
+        chunk_rows=_chunk_rows(widths),
     )
 
 
-def _table(name: str, values: np.ndarray) -> str:
+def _chunk_rows(widths: list[int]) -> int:
+    return min(_MOST_CHUNK_ROWS, max(16, _CHUNK_VALUES // max(widths)))
+
+
+def _by_blas(kernel: Kernel) -> bool:
+    """Curves are worth spreading out into a matrix product if many outputs share the work."""
+    if isinstance(kernel, Curves):
+        return bool(kernel.nodes.shape[1] < min(kernel.width, 64))
+    return isinstance(kernel, Matrix)
+
+
+def _spread_width(kernel: Kernel) -> int:
+    return kernel.nodes[:, :, 0].size if isinstance(kernel, Curves) and _by_blas(kernel) else 1
+
+
+def _values_per_row(kernel: Kernel) -> int:
+    """NumPy does not pack features into words."""
+    width = len(kernel.columns) if isinstance(kernel, Pack) else kernel.width
+    return max(width, _spread_width(kernel))
+
+
+def _table(name: str, values: np.ndarray, dtype: str | None = None) -> str:
     """Bytes in hexadecimal: exact, and quick for Python to parse."""
-    code = "<f4" if values.dtype.kind == "f" else "<i4"
+    code = "<f4"
+    if values.dtype.kind != "f":
+        size = max(int(values.max(initial=0)), -1 - int(values.min(initial=0)))
+        code = np.min_scalar_type(-1 - size).newbyteorder("<").str
+    dtype = dtype or ("intp" if values.dtype == np.intp else values.dtype.name)
     digits = values.astype(code).tobytes().hex()
     lines = "\n".join(digits[n : n + 96] for n in range(0, len(digits), 96))
-    return f'{name} = _table("{code}", {values.shape}, """\n{lines}\n""")'
+    return f'{name} = _table("{code}", np.{dtype}, {values.shape}, """\n{lines}\n""")'
 
 
 def _function(routine: Routine, name: str) -> str:
     """A variable is used again once its value is dead, which frees that array."""
     last_use = {operand: n for n, step in enumerate(routine.steps) for operand in step.operands}
+    last_use |= dict.fromkeys(routine.results, -1)
     variables: dict[str | float, str] = {parameter: parameter for parameter in routine.parameters}
     free: list[str] = []
     lines = []
 
     def spell(operand: str | float) -> str:
+        if isinstance(operand, int):
+            return str(operand)
         return variables.get(operand) or f"_F({np.float32(operand)!s})"
 
     for n, step in enumerate(routine.steps):
@@ -67,5 +117,5 @@ def _function(routine: Routine, name: str) -> str:
         free += [variables[operand] for operand in dead if operand not in routine.parameters]
         variables[step.result] = free.pop() if free else step.result
         lines.append(f"{variables[step.result]} = {expression}")
-    body = "\n    ".join([*lines, f"return {spell(routine.result)}"])
+    body = "\n    ".join([*lines, f"return {', '.join(map(spell, routine.results))}"])
     return f"def {name}({', '.join(routine.parameters)}):\n    {body}"

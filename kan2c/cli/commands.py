@@ -14,6 +14,7 @@ from kan2c.cli.parameters import COUNT, given, json_option
 from kan2c.cli.simplify import prune, symbolic
 from kan2c.cli.train import train
 from kan2c.errors import Kan2cError, printable
+from kan2c.targets import TARGETS
 
 _epsilon_option = click.option(
     "--epsilon", type=float, help="The error that Q allows.  [default: 0.01]"
@@ -44,14 +45,28 @@ main.add_command(symbolic)
 @click.argument("model")
 @click.option("-o", "--output", metavar="DIR", help="Where to write.  [default: compiled/NAME]")
 @click.option("--name", help="Prefix of the files and C symbols.  [default: from MODEL]")
-@click.option("--precision", type=click.Choice(["float32"]), expose_value=False, help="Arithmetic.")
-@click.option("--target", type=click.Choice(["host"]), expose_value=False, help="What to tune for.")
+@click.option(
+    "--precision",
+    type=click.Choice(["float32", "int16", "int8"]),
+    help="[default: the cheapest for a radio model, else float32]",
+)
+@click.option(
+    "--budget",
+    type=float,
+    help="The error allowed: a radio model's share of extra errors [0.05], a classifier's of "
+    "changed decisions [0.01], else that of the output's range [int16 0.005, int8 0.05].",
+)
+@click.option(
+    "--target", type=click.Choice(list(TARGETS)), help="What to tune for.  [default: host]"
+)
 @click.option(
     "--lowering",
     type=click.Choice(["auto", "score"]),
-    help="auto is faithful; score gives each edge exactly its Q linear pieces.",
+    help="auto picks the forms; score gives each edge exactly its Q linear pieces.",
 )
-@click.option("--calibrate", metavar="DATA", help="Input rows, for the ranges that Q is taken on.")
+@click.option(
+    "--calibrate", metavar="DATA", help="Input rows, for the ranges of integers and of Q."
+)
 @_epsilon_option
 @import_options
 def compile(model: str, output: str | None, name: str | None, **options: Any) -> None:

@@ -11,14 +11,20 @@ _LAYER_COSTS = (
     "{multiply_adds:,} multiply-adds of {operations:,} operations"
 )
 _CALLS = {
-    "values": ("float x[{inputs}], y[{outputs}]; {m}_run(x, y);", "y = {m}.run(x)"),
+    "values": (
+        "{m}_input_t x[{inputs}]; {m}_output_t y[{outputs}]; {m}_run(x, y);",
+        "y = {m}.run(x)",
+    ),
     "detector": (
         "{m}_state_t state; {m}_init(&state); {m}_detect(&state, samples, bits, count);",
         "bits = {m}.detect(samples)",
     ),
-    "classifier": ("float x[{inputs}]; uint32_t label = {m}_decode(x);", "labels = {m}.decode(x)"),
+    "classifier": (
+        "{m}_input_t x[{inputs}]; uint32_t label = {m}_decode(x);",
+        "labels = {m}.decode(x)",
+    ),
     "autoencoder": (
-        "float iq[{inputs}]; {m}_encode(message, iq); message = {m}_decode(iq);",
+        "{m}_encode(message, symbols); message = {m}_decode(received);",
         "messages = {m}.decode({m}.encode(messages))",
     ),
 }
@@ -74,10 +80,9 @@ def inspection(facts: dict[str, Any]) -> str:
 def compilation(report: dict[str, Any], model: str, directory: Path) -> str:
     name, folder = report["name"], printable(shlex.quote(str(directory)), 500)
     in_c, in_python = _CALLS[report["task"]]
-    errors = ", ".join(_error(kind, error) for kind, error in report["error"].items())
     rows = [
         *_assumptions(report),
-        ("Error", errors),
+        *(_choices(report) if "budget" in report else _float_errors(report)),
         *([("Pieces", report["lowering_error"])] if "lowering_error" in report else []),
         *_costs(report),
         ("Wrote", f"{name}.h, {name}.c, {name}.py, {name}_test.c and report.json in {folder}"),
@@ -86,6 +91,32 @@ def compilation(report: dict[str, Any], model: str, directory: Path) -> str:
         ("Check", f"kan2c verify {printable(shlex.quote(model), 500)} {folder}"),
     ]
     return f"{_title(report)}\n{_aligned(rows)}"
+
+
+def _choices(report: dict[str, Any]) -> list[tuple[str, str]]:
+    low, high = zip(*report["input_range"], strict=True)
+    source = {"data": "your data"}.get(
+        report["calibration"], f"the model's {report['calibration']}"
+    )
+    same = len({*low}) == len({*high}) == 1
+    span = f"{low[0]:.4g} to {high[0]:.4g}" if same else "a range for each column"
+    where = " on inputs like your data" * (
+        not report["channel"] and not report["budget_holds_everywhere"]
+    )
+    return [
+        *(
+            ("Layer", f"{layer['inputs']} -> {layer['outputs']}: {layer['compiled_form']}")
+            for layer in report["layers"]
+            if "compiled_form" in layer
+        ),
+        ("Inputs", f"{report['precision']}, {span}, from {source}; beyond that they saturate"),
+        ("Budget", f"{report['budget']:g}{where}"),
+        *(("Error", part) for part in report["error"]["measured"].split("; ")),
+    ]
+
+
+def _float_errors(report: dict[str, Any]) -> list[tuple[str, str]]:
+    return [("Error", ", ".join(_error(kind, error) for kind, error in report["error"].items()))]
 
 
 def _error(kind: str, error: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""Element-wise float32 arithmetic, written once in Python and traced into a `Routine`.
+"""Element-wise arithmetic, written once in Python and traced into a `Routine`.
 
 The back ends print a routine and the cost model counts it. Every primitive is exact or correctly
 rounded, so it has the same result in C, on any instruction set, and in NumPy.
@@ -27,6 +27,12 @@ PRIMITIVES = {
     "exponent": "bitwise",
     "mantissa": "bitwise",
     "to_exponent": "bitwise",
+    # On integers, beside add, sub and mul.
+    "signed_mul": "multiplies",
+    "saturate": "compares",
+    "shift_left": "bitwise",
+    "shift_right": "bitwise",
+    "mask": "bitwise",
 }
 
 
@@ -70,6 +76,7 @@ class Value:
 
 
 Operand = Value | float
+Traced = Operand | tuple[Operand, ...]
 
 
 def sqrt(x: Value) -> Value:
@@ -115,30 +122,32 @@ def horner(t: Value, coefficients: Sequence[Operand]) -> Operand:
 class Step:
     result: str
     primitive: str
-    operands: tuple[str | float, ...]  # a name, or a constant that is exact in float32
+    operands: tuple[str | float, ...]  # a name, an integer, or a constant exact in float32
 
 
 @dataclass(frozen=True)
 class Routine:
-    """Straight-line arithmetic with one result."""
+    """Straight-line arithmetic."""
 
     name: str
     parameters: tuple[str, ...]
     steps: tuple[Step, ...]
-    result: str | float
+    results: tuple[str | float, ...]
 
     def operations(self) -> Counter[str]:
         return Counter(PRIMITIVES[step.primitive] for step in self.steps)
 
 
-def trace(name: str, function: Callable[..., Operand], parameters: Sequence[str]) -> Routine:
+def trace(
+    name: str, function: Callable[..., Traced], parameters: Sequence[str], integer: bool = False
+) -> Routine:
     """Record what `function` does to its parameters, computing equal steps once."""
     steps: dict[tuple[str, tuple[str | float, ...]], Step] = {}
     names: dict[Value, str] = {}
 
     def visit(value: Operand) -> str | float:
         if not isinstance(value, Value):
-            return float(np.float32(value))
+            return value if integer else float(np.float32(value))
         if not value.operands:
             return value.primitive
         if value not in names:
@@ -146,5 +155,6 @@ def trace(name: str, function: Callable[..., Operand], parameters: Sequence[str]
             names[value] = steps.setdefault(key, Step(f"v{len(steps)}", *key)).result
         return names[value]
 
-    result = visit(function(*map(Value, parameters)))
-    return Routine(name, tuple(parameters), tuple(steps.values()), result)
+    traced = function(*map(Value, parameters))
+    results = tuple(map(visit, traced if isinstance(traced, tuple) else [traced]))
+    return Routine(name, tuple(parameters), tuple(steps.values()), results)

@@ -89,7 +89,7 @@ class _Builder:
                 parameters = _single(np.column_stack([gain, bias]))
                 return self.add(Normalise(x, parameters, float(np.float32(epsilon))))
             case Products(arities):
-                return self.add(Multiply(x, arities))
+                return self.add(Multiply(x, arities, routines.PRODUCT))
             case Affine(scale, offset):
                 root = -offset / scale
                 origin = _single(np.where(np.abs(root) < 1e30, root, 0))

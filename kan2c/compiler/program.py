@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kan2c.arrays import Float32, Indices
+from kan2c.arrays import Float32, Float64, Indices, Int32
 from kan2c.compiler.arithmetic import Routine
 from kan2c.compiler.routines import (
     INVERSE_SPREAD,
@@ -109,7 +109,7 @@ class Columnwise(Kernel):
     """`routine(x, *row)`, with a row of parameters for each column."""
 
     routine: Routine
-    parameters: Float32  # (width, n)
+    parameters: Float32 | Int32  # (width, n)
 
     def work(self) -> Work:
         return [(self.width, self.routine)]
@@ -154,20 +154,21 @@ class Multiply(Kernel):
     """Each output is the product of the next `arity` inputs."""
 
     arities: Indices
+    routine: Routine
 
     @property
     def width(self) -> int:
         return len(self.arities)
 
     def work(self) -> Work:
-        return [(self.x.width - self.width, "multiplies")]
+        return [(self.x.width - self.width, self.routine)]
 
 
 @dataclass(frozen=True, eq=False)
 class Sum(Kernel):
     """A kernel that adds edges to a bias, or to an earlier kernel's result."""
 
-    start: Vector | Float32
+    start: Vector | Float32 | Int32
 
     @property
     def width(self) -> int:
@@ -325,10 +326,35 @@ class EdgeList(Sum):
 
 
 @dataclass(frozen=True, eq=False)
+class Scaling:
+    """An integer stands for integer * scale + offset. There is one of each, or one a column."""
+
+    type: str
+    scale: Float32
+    offset: Float32
+
+    @property
+    def ends(self) -> tuple[int, int]:
+        return int(np.iinfo(self.type).min), int(np.iinfo(self.type).max)
+
+    def real_range(self, columns: int) -> Float64:
+        """(columns, 2)."""
+        ends = np.outer(self.scale.astype(float), self.ends) + self.offset[:, None]
+        return np.broadcast_to(ends, (columns, 2))
+
+
+@dataclass(frozen=True, eq=False)
 class Program:
     inputs: int
     kernels: tuple[Kernel, ...]  # the last makes the output
     layers: tuple[int, ...]  # the network's layer that each kernel belongs to
+    reads: Scaling | None = None  # in an integer program
+    writes: Scaling | None = None
+    streams: bool = False  # a row is the newest sample, and the kernels remember earlier ones
+
+    @property
+    def precision(self) -> str:
+        return self.reads.type if self.reads else "float32"
 
     def kernels_of(self, layer: int) -> list[Kernel]:
         return [kernel for kernel, n in zip(self.kernels, self.layers, strict=True) if n == layer]

@@ -23,6 +23,7 @@ HOLD = trace(
     lambda x, low, high: if_less(x, low, low, if_less(high, x, high, x)),
     ["x", "low", "high"],
 )
+PRODUCT = trace("product", lambda a, b: a * b, ["a", "b"])
 LINE = trace("line", lambda x, slope: slope * x, ["x", "slope"])
 # Layer norm works on x - pivot, the row's first value, which is exact where the row is nearly flat.
 SQUARED_DEVIATION = trace(

@@ -4,19 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kan2c.arrays import Float32
+from kan2c.compiler.program import Program
 from kan2c.model import Autoencoder, Detector, Task
 
 
 @dataclass(frozen=True, eq=False)
 class Wrapper:
-    template: str  # "detector" or "classifier"
+    template: str  # "detector", "stream" or "classifier"
     task: Task
-    codebook: Float32 | None  # a one-hot encoder, of any depth, is exactly this table
+    codebook: np.ndarray | None  # a one-hot encoder, of any depth, is exactly this table
 
 
-def wrap(task: Task) -> Wrapper | None:
+def wrap(task: Task, program: Program) -> Wrapper | None:
     if task is None:
         return None
-    codebook = task.codebook().astype(np.float32) if isinstance(task, Autoencoder) else None
-    return Wrapper("detector" if isinstance(task, Detector) else "classifier", task, codebook)
+    if isinstance(task, Detector):
+        return Wrapper("stream" if program.streams else "detector", task, None)
+    codebook = task.codebook if isinstance(task, Autoencoder) else None
+    if codebook is not None:
+        codebook = np.rint(codebook / program.reads.scale) if program.reads else codebook
+        codebook = codebook.astype(program.precision)
+    return Wrapper("classifier", task, codebook)

@@ -1,4 +1,4 @@
-"""The error of float32 outputs against a float64 network."""
+"""Probes for compiled code, and the error of float32 outputs against a float64 network."""
 
 from dataclasses import dataclass
 
@@ -43,6 +43,13 @@ def probe_sets(network: Network, rows: int, seed: int) -> dict[str, tuple[Float3
     """Seeded inputs of each kind, with the error that is allowed on them."""
     rng = np.random.default_rng(seed)
     return {kind: (make(network, rows, rng), limit) for kind, (make, limit) in _PROBES.items()}
+
+
+def integer_probes(precision: str, inputs: int, rows: int, seed: int) -> list[np.ndarray]:
+    """Rows from the middle of the type's range, from all over it, and from its very ends."""
+    rng, shape, ends = np.random.default_rng(seed), (rows, inputs), np.iinfo(precision)
+    sets = [rng.integers(ends.min // n, ends.max // n, shape, endpoint=True) for n in (3, 1)]
+    return [x.astype(precision) for x in (*sets, rng.choice([ends.min, ends.max], shape))]
 
 
 def measure_error(

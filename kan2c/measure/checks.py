@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kan2c.arrays import Float32
-
 
 @dataclass(frozen=True)
 class Check:
@@ -37,6 +35,7 @@ class Verification:
         return "\n".join([*lines, *self.notes])
 
 
-def differing_values(a: Float32, b: Float32) -> int:
+def differing_values(a: np.ndarray, b: np.ndarray) -> int:
     """By bits, except that any NaN equals any NaN."""
-    return int(((a.view(np.uint32) != b.view(np.uint32)) & ~(np.isnan(a) & np.isnan(b))).sum())
+    bits = f"u{a.itemsize}"
+    return int(((a.view(bits) != b.view(bits)) & ~(np.isnan(a) & np.isnan(b))).sum())

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from kan2c.budget.judges import budgets_by_level
 from kan2c.compiled import Compiled
 from kan2c.measure.checks import Check, differing_values
 from kan2c.model import Autoencoder, Detector, Model
 from kan2c.network.probes import on_grid
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.ftn import FtnLink, padded_for
-from kan2c.radio.seeds import Purpose, stream
+from kan2c.radio.seeds import Purpose, level_key, stream
 from kan2c.toolchain.library import Library
 
 _PIECES = (0, 1, 7, 64)  # rows in a C call; 0 for all
@@ -25,24 +26,40 @@ _Trial = tuple[np.ndarray | None, np.ndarray, np.ndarray, int]
 def check_decisions(
     model: Model, compiled: Compiled, builds: list[Library], trials: int | None
 ) -> list[Check]:
-    detects = isinstance(model.task, Detector)
-    unit, chunk = ("symbols", 1 << 16) if detects else ("blocks", 1 << 11)
+    detects, budget = isinstance(model.task, Detector), compiled.report.get("budget", 0)
+    unit = "symbols" if detects else "blocks"
     trials = trials or (1 << 19 if detects else 1 << 14)
     checks = []
     if isinstance(model.task, Autoencoder):
-        checks.append(_encoder(model.task, compiled.module, builds))
+        checks.append(_encoder(model.task, compiled, builds))
     elif isinstance(model.task, Detector):
         delays = {compiled.module.DELAY, model.task.delay, *(library.delay for library in builds)}
         checks.append(Check("delay", len(delays) == 1, f"{' or '.join(map(str, delays))} samples"))
+    levels = {model.operating_point_db or 0.0: 0.0}
+    if model.link and budget:
+        levels = budgets_by_level(model, budget)
+    tallies = {level: _tally(model, compiled.module, builds, level, trials) for level in levels}
+    differing = sum(tally["differing"] for tally in tallies.values())
+    detail = f"{differing:,} differ on {trials * len(levels):,} {unit}, in calls of several sizes"
+    checks.append(Check("C = NumPy decisions", not differing, detail))
+    if model.link or not budget:  # otherwise the budget's own check counts changed decisions
+        checks += [_paired(model, tallies[db], trials, unit, db, levels[db]) for db in levels]
+    return checks
+
+
+def _tally(
+    model: Model, module: Any, builds: list[Library], ebn0_db: float, trials: int
+) -> Counter[str]:
+    trial, chunk = (_detect, 1 << 16) if isinstance(model.task, Detector) else (_decode, 1 << 11)
     tally: Counter[str] = Counter()
     variants = itertools.cycle(itertools.product(_PIECES, builds))
     for number in range(-(-trials // chunk)):
         piece, library = next(variants)
-        rng, count = stream(0, Purpose.VERIFICATION, number), min(chunk, trials - number * chunk)
-        trial = (_detect if detects else _decode)(
-            model, compiled.module, library, piece, rng, count
+        rng = stream(0, Purpose.VERIFICATION, level_key(ebn0_db), number)
+        count = min(chunk, trials - number * chunk)
+        truth, reference, decided, differing = trial(
+            model, module, library, piece, rng, ebn0_db, count
         )
-        truth, reference, decided, differing = trial
         tally.update(differing=differing, changed=int((decided != reference).sum()))
         if truth is not None:
             ours, theirs = decided != truth, reference != truth
@@ -50,17 +67,16 @@ def check_decisions(
             tally.update(
                 only_ours=int((ours & ~theirs).sum()), only_theirs=int((theirs & ~ours).sum())
             )
-    detail = f"{tally['differing']:,} differ on {trials:,} {unit}, in calls of several sizes"
-    checks.append(Check("C = NumPy decisions", not tally["differing"], detail))
-    return [*checks, _paired(model, tally, trials, unit)]
+    return tally
 
 
-def _paired(model: Model, tally: Counter[str], trials: int, unit: str) -> Check:
-    """Float32 may change a near tie, either way; McNemar's test finds a change for the worse."""
+def _paired(
+    model: Model, tally: Counter[str], trials: int, unit: str, ebn0_db: float, budget: float
+) -> Check:
+    """McNemar's test for more extra errors than `budget`. Float32 only changes a few near ties."""
     worse, better = tally["only_ours"], tally["only_theirs"]
-    holds = tally["changed"] <= 2 + 1e-4 * trials and worse - better <= 3 * math.sqrt(
-        worse + better
-    )
+    holds = worse - better <= budget * tally["theirs"] + 3 * math.sqrt(worse + better)
+    holds &= budget > 0 or tally["changed"] <= 2 + 1e-4 * trials
     detail = f"{tally['changed']:,} of {trials:,} {unit} decided differently"
     if not model.link:
         return Check("compiled = reference", holds, detail)
@@ -69,27 +85,34 @@ def _paired(model: Model, tally: Counter[str], trials: int, unit: str) -> Check:
         f"{label} {tally[key] / trials:.2e} ({tally[key]:,} errors)"
         for label, key in [("compiled", "ours"), ("reference", "theirs")]
     )
-    return Check(f"{rate} at {model.operating_point_db:g} dB", holds, f"{counts}; {detail}")
+    return Check(f"{rate} at {ebn0_db:g} dB", holds, f"{counts}; {detail}")
 
 
-def _encoder(task: Autoencoder, module: Any, builds: list[Library]) -> Check:
-    expected = task.codebook()
+def _encoder(task: Autoencoder, compiled: Compiled, builds: list[Library]) -> Check:
+    expected, module = task.codebook, compiled.module
     messages = np.arange(len(expected))
     symbols = module.encode(messages)
     differing = sum(differing_values(library.encode(messages), symbols) for library in builds)
-    error = np.abs(symbols - expected).max()
+    error = np.abs(module.dequantize(symbols) - expected).max()
+    rounding = module.INPUT_SCALE.max() / 2 if compiled.is_integer else 0
     detail = f"{differing:,} values of C differ from NumPy; error {error:.1e} on all messages"
-    return Check("encoder", bool(not differing and error <= 2e-5), detail)
+    return Check("encoder", bool(not differing and error <= rounding + 2e-5), detail)
 
 
 def _detect(
-    model: Model, module: Any, library: Library, piece: int, rng: np.random.Generator, count: int
+    model: Model,
+    module: Any,
+    library: Library,
+    piece: int,
+    rng: np.random.Generator,
+    ebn0_db: float,
+    count: int,
 ) -> _Trial:
     assert isinstance(model.task, Detector)
     window, delay = model.network.inputs, model.task.delay
     truth = None
-    if isinstance(model.link, FtnLink) and model.operating_point_db is not None:
-        truth, samples = model.link.transmit(rng, model.operating_point_db, count)
+    if isinstance(model.link, FtnLink):
+        truth, samples = model.link.transmit(rng, ebn0_db, count)
     else:
         samples = on_grid(model.network, -(-count // window), rng).ravel()[:count]
     line = padded_for(samples, window, delay)
@@ -102,20 +125,22 @@ def _detect(
 
 
 def _decode(
-    model: Model, module: Any, library: Library, piece: int, rng: np.random.Generator, count: int
+    model: Model,
+    module: Any,
+    library: Library,
+    piece: int,
+    rng: np.random.Generator,
+    ebn0_db: float,
+    count: int,
 ) -> _Trial:
     truth = None
-    if isinstance(model.link, BlockLink) and model.operating_point_db is not None:
-        # The encoder has its own check, so both decoders can hear the compiled one.
-        codebook = module.encode(np.arange(2**model.link.k))
-        truth, received = model.link.transmit(rng, model.operating_point_db, codebook, count)
-        x = received.equalised
+    if isinstance(model.link, BlockLink) and isinstance(model.task, Autoencoder):
+        truth = rng.integers(2**model.link.k, size=count)
+        gain, noise = model.link.gain_and_noise(rng, model.link.noise_variance(ebn0_db), count)
+        x = gain * module.dequantize(module.encode(truth)) + noise
+        exact = gain * model.task.codebook[truth] + noise
     else:
-        x = on_grid(model.network, count, rng)
+        x = exact = on_grid(model.network, count, rng)
     decided = module.decode(x)
-    return (
-        truth,
-        model.network.classify(x),
-        decided,
-        int((library.decode(x, piece) != decided).sum()),
-    )
+    differing = int((library.decode(x, piece) != decided).sum())
+    return truth, model.network.classify(exact), decided, differing

@@ -129,7 +129,7 @@ class CompiledDetector(_Folder, DetectorSystem):
 @dataclass(frozen=True)
 class CompiledCode(_Folder, CodeSystem):
     def codebook(self) -> Float32:
-        return np.asarray(self.kernel.encode(np.arange(2**self.link.k)))
+        return np.asarray(self.kernel.dequantize(self.kernel.encode(np.arange(2**self.link.k))))
 
     def decide(self, received: Received) -> np.ndarray:
         return np.asarray(self.kernel.decode(received.equalised))

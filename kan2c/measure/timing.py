@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kan2c.arrays import Float32
 from kan2c.compiled import Compiled
 from kan2c.errors import Kan2cError
 
@@ -50,7 +49,7 @@ def repeated(function: Callable[..., object], *arguments: object) -> Callable[[i
 def bench(
     compiled: Compiled | str | os.PathLike[str], rows: int | None = None, seconds: float = 0.3
 ) -> list[Timing]:
-    """Time a compiled folder on one thread, on random inputs within its grid.
+    """Time a compiled folder on one thread, on random inputs within its range.
 
     It times `detect` or `decode` where the model has one, and otherwise `run`.
 
@@ -64,7 +63,7 @@ def bench(
     if not 0 < rows * max(library.inputs, library.outputs) <= 2**28 or seconds <= 0:
         raise Kan2cError("--rows and --seconds must be positive, and a batch at most 1 GB.")
     low, high = np.transpose(compiled.report["input_range"])
-    x: Float32 = np.random.default_rng(0).uniform(low, high, (rows, len(low))).astype(np.float32)
+    x = library.quantize(np.random.default_rng(0).uniform(low, high, (rows, len(low))))
     function = {"values": "run", "detector": "detect"}.get(compiled.task, "decode")
     if function == "detect":
         x = np.ascontiguousarray(x[:, 0])

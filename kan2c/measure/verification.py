@@ -3,19 +3,21 @@
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from kan2c.arrays import Float32
+from kan2c.budget.judges import make_judge
 from kan2c.compiled import Compiled, constants_digest
 from kan2c.errors import Kan2cError, printable, require
-from kan2c.measure.accuracy import OFF_GRID_LIMIT, measure_error, probe_sets
+from kan2c.measure.accuracy import OFF_GRID_LIMIT, integer_probes, measure_error, probe_sets
+from kan2c.measure.budgets import check_within_budget, saturation_notes
 from kan2c.measure.checks import Check, Verification, differing_values
 from kan2c.measure.data import read_pairs
 from kan2c.measure.decisions import check_decisions
 from kan2c.model import Model
 from kan2c.network.layers import Network
-from kan2c.symbolic.budget import make_judge
 from kan2c.symbolic.piecewise import to_pieces
 from kan2c.symbolic.score import Scoring, score_layers
 from kan2c.toolchain.host import NATIVE_FLAGS
@@ -44,36 +46,43 @@ def verify_folder(
     inputs["extreme"] = _with_extremes(inputs["on_grid"][:251])
     if pairs:
         inputs["data"] = pairs[0].astype(np.float32)
+    if compiled.is_integer:
+        precision = compiled.module.quantize(inputs["extreme"]).dtype.name
+        inputs["integers"] = np.vstack(integer_probes(precision, network.inputs, rows // 4, seed=1))
     outputs = {kind: compiled.run(x) for kind, x in inputs.items()}
 
     checks = [_constants(compiled)]
     for label, library in builds.items():
-        checks.append(_same_bits(label, library, list(inputs.values()), list(outputs.values())))
-    counted = 0
-    for kind, (x, limit) in sets.items():
-        error = measure_error(lowered.network, x, outputs[kind], limit)
-        counted += error.rows
-        checks.append(Check(f"error {kind.replace('_', ' ')}", error.holds, str(error)))
+        checks.append(_same_bits(label, library, compiled.module, inputs, outputs))
+    counted, notes = 0, []
+    if compiled.is_integer:
+        data_rows = pairs and pairs[0]
+        checks.append(check_within_budget(model, compiled, data_rows))
+        counted, notes = 1, saturation_notes(model, compiled, data_rows)
+    else:
+        for kind, (x, limit) in sets.items():
+            error = measure_error(lowered.network, x, outputs[kind], limit)
+            counted += error.rows
+            checks.append(Check(f"error {kind.replace('_', ' ')}", error.holds, str(error)))
     if pairs:
-        # Linear pieces are not meant to match, so then the model itself is what the data tests.
-        actual = outputs["data"] if lowered is model else network.evaluate(pairs[0]).astype("f")
+        # Lossy code is not meant to match, so then the model itself is what the data tests.
+        faithful = lowered is model and not compiled.is_integer
+        actual = outputs["data"] if faithful else network.evaluate(pairs[0]).astype("f")
         error = measure_error(network, pairs[0], actual, OFF_GRID_LIMIT, pairs[1])
         counted += error.rows
         holds = error.holds and error.rows > 0
-        checks.append(Check("error on your data", holds, str(error) + _advice(model) * (not holds)))
+        label = "error on your data" if faithful else "model = your data"
+        checks.append(Check(label, holds, str(error) + _advice(model) * (not holds)))
     if not counted:
         advice = "the model is undefined on every probe; give it inputs that it takes, with --data"
         checks.append(Check("coverage", False, advice))
     if model.task:
         checks += check_decisions(lowered, compiled, list(builds.values()), trials)
-    if lowered is model:
-        return Verification(tuple(checks))
-    loss = make_judge(model, None if pairs is None or model.link else pairs[0], None)(lowered).text
-    notes = (
-        "The reference above is the model's linear pieces.",
-        f"Against the model itself: {loss}.",
-    )
-    return Verification(tuple(checks), notes)
+    if lowered is not model:
+        judge = make_judge(model, None if pairs is None or model.link else pairs[0], None)
+        notes.append("The reference above is the model's linear pieces.")
+        notes.append(f"Against the model itself: {judge(lowered).text}.")
+    return Verification(tuple(checks), tuple(notes))
 
 
 def _as_lowered(model: Model, compiled: Compiled) -> Model:
@@ -130,15 +139,16 @@ def _constants(compiled: Compiled) -> Check:
     return Check("constants", same, "as generated" if same else "changed since they were generated")
 
 
-def _same_bits(label: str, library: Library, xs: list[Float32], ys: list[Float32]) -> Check:
-    differing = sum(
-        differing_values(library.run(x, piece), y)
-        for piece in (0, 1)
-        for x, y in zip(xs, ys, strict=True)
-    )
+def _same_bits(
+    label: str, library: Library, module: Any, xs: dict[str, np.ndarray], ys: dict[str, np.ndarray]
+) -> Check:
+    pairs = [(library.run(xs[kind], piece), ys[kind]) for piece in (0, 1) for kind in xs]
+    pairs.append((library.quantize(xs["extreme"]), module.quantize(xs["extreme"])))
+    pairs.append((library.dequantize(ys["extreme"]), module.dequantize(ys["extreme"])))
+    differing = sum(differing_values(*pair) for pair in pairs)
     self_test = library.self_test()
     detail = (
-        f"{differing:,} of {2 * sum(y.size for y in ys):,} values differ, in batches and single "
+        f"{differing:,} of {sum(y.size for _, y in pairs):,} values differ, in batches and single "
         f"calls; self-test {'fails' if self_test else 'passes'}"
     )
     return Check(f"{label} C = NumPy", not (differing or self_test), detail)

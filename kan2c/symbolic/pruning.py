@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from kan2c.arrays import Float64
+from kan2c.budget import samples
+from kan2c.budget.judges import Outcome, make_judge
 from kan2c.errors import require
 from kan2c.model import Autoencoder, Classifier, Model
 from kan2c.network.layers import Edges, Network
 from kan2c.network.simplify import remove_common_term
-from kan2c.symbolic import samples
-from kan2c.symbolic.budget import Outcome, make_judge
 
 PAPER_THRESHOLDS = {"encoder": 1e-4, "decoder": 3e-5, "network": 1e-4}
 _VALUES = 1 << 27  # edge values to measure, at most

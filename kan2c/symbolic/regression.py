@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kan2c.arrays import Float64
+from kan2c.budget import samples
+from kan2c.budget.judges import Outcome, make_judge
 from kan2c.errors import require
 from kan2c.model import Model
 from kan2c.network.functions import SYMBOLIC, Function
 from kan2c.network.layers import Edges, Network
 from kan2c.network.simplify import round_to_float32
 from kan2c.network.terms import Formulas
-from kan2c.symbolic import samples
-from kan2c.symbolic.budget import Outcome, make_judge
 from kan2c.symbolic.pruning import without_common_term
 from kan2c.symbolic.search import POINTS, Search
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kan2c.arrays import Float64, Indices
+from kan2c.budget import samples
 from kan2c.errors import require
 from kan2c.model import Model
 from kan2c.network.functions import X
 from kan2c.network.layers import Edges
 from kan2c.network.terms import Base, Gaussians, Splines
-from kan2c.symbolic import samples
 
 EPSILON = 1e-2
 MOST_PIECES = 256  # what an edge scores if no number suffices, as across a pole

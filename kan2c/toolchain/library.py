@@ -15,6 +15,8 @@ from kan2c.toolchain.host import load_library
 
 _DECLARATIONS = (
     "int callSelfTest(void); size_t countInputs(void), countOutputs(void), countDelay(void);"
+    "size_t countInputBytes(void); void callQuantize(const void *x, void *y, size_t values);"
+    "void callDequantize(const void *x, void *y, size_t values);"
     + "".join(
         f"void call{function}(const void *x, void *y, size_t count, size_t piece, size_t repeats);"
         for function in ("Run", "Detect", "DetectSoft", "Decode", "Encode")
@@ -27,6 +29,7 @@ class Library:
 
     `piece` is how many rows or samples go into each C call, by default all; with 1, `run` and
     `decode` use the single-row functions. `repeats` does the work again, for timing.
+    An integer build takes floats as real values, and integers as they are.
     """
 
     def __init__(
@@ -40,6 +43,8 @@ class Library:
             self._ffi, self._c = load_library(sources, _DECLARATIONS, flags, compiler)
         self.inputs: int = self._c.countInputs()
         self.outputs: int = self._c.countOutputs()
+        self._input_type = {1: np.int8, 2: np.int16, 4: np.float32}[self._c.countInputBytes()]
+        self._output_type = np.float32 if self._input_type is np.float32 else np.int32
 
     @property
     def delay(self) -> int:
@@ -48,30 +53,55 @@ class Library:
     def self_test(self) -> int:
         return int(self._c.callSelfTest())
 
-    def run(self, x: ArrayLike, piece: int = 0, repeats: int = 1) -> Float32:
+    def quantize(self, real: ArrayLike) -> np.ndarray:
+        return self._converted(self._c.callQuantize, real, np.float32, self._input_type)
+
+    def dequantize(self, y: ArrayLike) -> Float32:
+        return self._converted(self._c.callDequantize, y, self._output_type, np.float32)
+
+    def run(self, x: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
         x = self._rows(x)
-        y = _empty((*x.shape[:-1], self.outputs))
+        y = _empty((*x.shape[:-1], self.outputs), self._output_type)
         return self._call(self._c.callRun, x, y, x.size // self.inputs, piece, repeats)
 
     def detect(self, samples: ArrayLike, piece: int = 0, repeats: int = 1) -> Bits:
         """One stream, from its start."""
         return self._stream(self._c.callDetect, samples, np.uint8, piece, repeats)
 
-    def detect_soft(self, samples: ArrayLike, piece: int = 0, repeats: int = 1) -> Float32:
-        return self._stream(self._c.callDetectSoft, samples, np.float32, piece, repeats)
+    def detect_soft(self, samples: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
+        return self._stream(self._c.callDetectSoft, samples, self._output_type, piece, repeats)
 
     def decode(self, received: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
         x = self._rows(received)
         messages = np.empty(x.shape[:-1], np.uint32)
         return self._call(self._c.callDecode, x, messages, messages.size, piece, repeats)
 
-    def encode(self, messages: ArrayLike, piece: int = 0, repeats: int = 1) -> Float32:
+    def encode(self, messages: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
         x = np.asarray(messages).astype(np.uint32, order="C")
-        symbols = np.empty((*x.shape, self.inputs), np.float32)
+        symbols = np.empty((*x.shape, self.inputs), self._output_type)
         return self._call(self._c.callEncode, x, symbols, x.size, piece, repeats)
 
-    def _rows(self, x: ArrayLike) -> Float32:
-        rows = np.ascontiguousarray(x, np.float32)
+    def _converted(
+        self, function: Any, values: ArrayLike, source: DTypeLike, result: DTypeLike
+    ) -> np.ndarray:
+        x = np.ascontiguousarray(values, source)
+        y = np.empty(x.shape, result)
+        function(self._ffi.from_buffer(x), self._ffi.from_buffer(y), x.size)
+        return y
+
+    def _inputs(self, values: ArrayLike) -> np.ndarray:
+        x = np.asarray(values)
+        if x.dtype == self._input_type or self._input_type is np.float32:
+            return np.ascontiguousarray(x, self._input_type)
+        if x.dtype.kind == "f":
+            return self.quantize(x)
+        narrow = np.ascontiguousarray(x, self._input_type)
+        if (narrow != x).any():
+            raise ValueError(f"integer inputs must fit {narrow.dtype}; pass real values as floats")
+        return narrow
+
+    def _rows(self, x: ArrayLike) -> np.ndarray:
+        rows = self._inputs(x)
         if rows.shape[-1] != self.inputs:
             raise ValueError(f"expected shape (..., {self.inputs}), not {rows.shape}")
         return rows
@@ -79,7 +109,7 @@ class Library:
     def _stream(
         self, function: Any, samples: ArrayLike, dtype: DTypeLike, piece: int, repeats: int
     ) -> np.ndarray:
-        x = np.ascontiguousarray(samples, np.float32)
+        x = self._inputs(samples)
         if x.ndim != 1:
             raise ValueError(f"expected one stream of samples, not shape {x.shape}")
         return self._call(function, x, np.empty(len(x), dtype), len(x), piece, repeats)
@@ -92,10 +122,10 @@ class Library:
         return y
 
 
-def _empty(shape: tuple[int, ...]) -> Float32:
+def _empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Wide rows start on a cache line, which NumPy does not promise and which saves about 6%."""
     if shape[-1] < 64:
-        return np.empty(shape, np.float32)
+        return np.empty(shape, dtype)
     size = math.prod(shape)
-    padded = np.empty(size + 15, np.float32)
+    padded = np.empty(size + 15, dtype)
     return padded[-padded.ctypes.data % 64 // 4 :][:size].reshape(shape)

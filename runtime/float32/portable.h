@@ -2,10 +2,10 @@
 #define KAN2C_LANES 1
 
 typedef float kan2c_vec;
-typedef union { float real; uint32_t bits; } kan2c_word;
+typedef union { float real; uint32_t bits; } kan2c_pun;
 
-KAN2C_INLINE uint32_t kan2c_bits(float x) { kan2c_word w; w.real = x; return w.bits; }
-KAN2C_INLINE float kan2c_real(uint32_t bits) { kan2c_word w; w.bits = bits; return w.real; }
+KAN2C_INLINE uint32_t kan2c_bits(float x) { kan2c_pun w; w.real = x; return w.bits; }
+KAN2C_INLINE float kan2c_real(uint32_t bits) { kan2c_pun w; w.bits = bits; return w.real; }
 
 KAN2C_INLINE float kan2c_splat(float x) { return x; }
 KAN2C_INLINE float kan2c_load(const float *p, size_t n) { (void)n; return *p; }

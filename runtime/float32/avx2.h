@@ -32,17 +32,4 @@ KAN2C_INLINE size_t kan2c_count_reached(const float *knots, size_t n, float x)
 KAN2C_INLINE __m256i kan2c_index_zero(void) { return _mm256_setzero_si256(); }
 KAN2C_INLINE __m256i kan2c_index_shift(__m256i index, int back, int last) { return _mm256_min_epi32(_mm256_max_epi32(_mm256_sub_epi32(index, _mm256_set1_epi32(back)), _mm256_setzero_si256()), _mm256_set1_epi32(last)); }
 KAN2C_INLINE __m256i kan2c_index_advance(__m256i index, __m256 knot, __m256 x) { return _mm256_sub_epi32(index, _mm256_castps_si256(_mm256_cmp_ps(knot, x, _CMP_LE_OQ))); }
-
-KAN2C_INLINE __m256 kan2c_lookup16(const float *table, size_t n, __m256i index)
-{
-    const __m256 low = _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), index);
-    if (n <= 8) return low;
-    return _mm256_blendv_ps(low, _mm256_permutevar8x32_ps(_mm256_loadu_ps(table + 8), index), _mm256_castsi256_ps(_mm256_slli_epi32(index, 28)));
-}
-
-KAN2C_INLINE __m256 kan2c_lookup(const float *table, size_t n, __m256i index)
-{
-    const __m256 low = kan2c_lookup16(table, n, index);
-    if (n <= 16) return low;
-    return _mm256_blendv_ps(low, kan2c_lookup16(table + 16, n - 16, index), _mm256_castsi256_ps(_mm256_slli_epi32(index, 27)));
-}
+KAN2C_INLINE __m256 kan2c_lookup(const float *table, size_t n, __m256i index) { return kan2c_lookup8(table, n, index); }

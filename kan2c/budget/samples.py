@@ -23,7 +23,7 @@ def draw(model: Model, rows: int, data: np.ndarray | None, *place: int) -> Float
         samples = wrapped(link.transmit(rng, ebn0_db, rows)[1], model.network.inputs - 1, 0)
         return sliding_window_view(samples, model.network.inputs).astype(np.float64)
     if isinstance(link, BlockLink) and isinstance(model.task, Autoencoder):
-        return link.transmit(rng, ebn0_db, model.task.codebook(), rows)[1].equalised.astype(float)
+        return link.transmit(rng, ebn0_db, model.task.codebook, rows)[1].equalised.astype(float)
     return on_grid(model.network, rows, rng).astype(np.float64)
 
 

@@ -1,0 +1,225 @@
+"""Measures, end to end, how much worse a changed or compiled model is than its original."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kan2c.arrays import Float64
+from kan2c.budget import samples
+from kan2c.budget.trials import Trials, tilted
+from kan2c.errors import require
+from kan2c.model import Autoencoder, Detector, Model
+from kan2c.radio.seeds import Purpose, level_key, stream
+
+EXTRA_ERRORS = 0.05  # the default budget of a radio model
+CHANGED = 0.01  # that of other decisions, and of an RMS error
+_INFORMATION_PER_EXTRA_ERROR = 0.1  # bits: 0.005 at the default budget
+_HIGHER_DB = 2
+_FRESH_ROWS = 1.5  # other rows than those judged have larger errors
+
+
+@dataclass(frozen=True)
+class Outcome:
+    cost: float  # as a share of the budget, with a margin for chance; at most 1 holds
+    text: str
+
+    @property
+    def holds(self) -> bool:
+        return self.cost <= 1
+
+
+@dataclass(frozen=True, eq=False)
+class Behaviour:
+    """What a judge sees of a model or of compiled code. Both functions take real rows."""
+
+    evaluate: Callable[[np.ndarray], np.ndarray]
+    classify: Callable[[np.ndarray], np.ndarray]
+    codebook: np.ndarray | None
+
+    @classmethod
+    def of_model(cls, model: Model) -> "Behaviour":
+        codebook = model.task.codebook if isinstance(model.task, Autoencoder) else None
+        return cls(model.network.evaluate, model.network.classify, codebook)
+
+    @classmethod
+    def of_kernel(cls, module: Any) -> "Behaviour":
+        """Of a generated NumPy module."""
+        codebook = None
+        if hasattr(module, "encode"):
+            codebook = module.dequantize(module.encode(np.arange(module.MESSAGES)))
+        return cls(
+            lambda x: module.dequantize(module.run(module.quantize(x))),
+            lambda x: module.decode(module.quantize(x)),
+            codebook,
+        )
+
+
+class Judge:
+    def __call__(self, candidate: Model | Behaviour) -> Outcome:
+        is_model = isinstance(candidate, Model)
+        return self._measure(Behaviour.of_model(candidate) if is_model else candidate)  # type: ignore[arg-type]
+
+    def _measure(self, candidate: Behaviour) -> Outcome:
+        raise NotImplementedError
+
+
+def check_budget(budget: float | None) -> None:
+    require(budget is None or 0 < budget < math.inf, "the budget must be positive.")
+
+
+def make_judge(model: Model, data: np.ndarray | None, budget: float | None) -> Judge:
+    """For pruning and formulas."""
+    check_budget(budget)
+    if model.link and data is None:
+        return ErrorRateJudge(model, budget or EXTRA_ERRORS, 1 << 14)
+    x = samples.draw(model, 4096, data, Purpose.JUDGING)
+    return (DecisionJudge if model.task else _RmsJudge)(model, x, budget or CHANGED)
+
+
+def program_judge(model: Model, sets: Sequence[Float64], budget: float, purpose: Purpose) -> Judge:
+    """For integer programs. A choice leaves a margin for chance, and a verification allows one."""
+    chooses = purpose == Purpose.JUDGING
+    if model.link:
+        # Enough for a standard error below 1%, unless the reference would take too long.
+        trials = int(np.clip(2**28 // model.network.outputs, 1 << 12, 1 << 16))
+        if not chooses:
+            return ErrorRateJudge(model, budget, trials, -2, purpose)
+        screen = ErrorRateJudge(model, budget, trials // 32, -2, Purpose.VALIDATION)
+        return _Screened(screen, ErrorRateJudge(model, budget, trials))
+    budget /= _FRESH_ROWS if chooses else 1
+    if model.task:
+        return DecisionJudge(model, np.vstack(sets), budget)
+    return PeakJudge(model, sets, budget)
+
+
+@dataclass(frozen=True)
+class _Screened(Judge):
+    """A quick judge turns away what is far over the budget."""
+
+    quick: Judge
+    thorough: Judge
+
+    def _measure(self, candidate: Behaviour) -> Outcome:
+        outcome = self.quick(candidate)
+        return self.thorough(candidate) if outcome.holds else outcome
+
+
+def _defined(model: Model, x: Float64) -> tuple[Float64, Float64]:
+    y = model.network.evaluate(x)
+    defined = np.isfinite(y).all(axis=1)
+    require(defined.any(), "the model gives NaN on every sample; give it data that it takes.")
+    return x[defined], y[defined]
+
+
+def _at_least_rounding(sizes: Float64, y: Float64) -> Float64:
+    """A constant output has no spread to measure errors by."""
+    return np.asarray(np.maximum(sizes, 1e-6 * np.abs(y).max() + 1e-30))
+
+
+class DecisionJudge(Judge):
+    """The share of decisions that change."""
+
+    def __init__(self, model: Model, x: Float64, budget: float) -> None:
+        self._detects, self._x, self._budget = isinstance(model.task, Detector), x, budget
+        self._expected = self._decide(Behaviour.of_model(model))
+
+    def _decide(self, candidate: Behaviour) -> np.ndarray:
+        if self._detects:
+            return candidate.evaluate(self._x)[:, 0] < 0
+        return candidate.classify(self._x)
+
+    def _measure(self, candidate: Behaviour) -> Outcome:
+        rows, changed = len(self._x), int((self._decide(candidate) != self._expected).sum())
+        return Outcome(changed / rows / self._budget, f"{changed:,} of {rows:,} decisions change")
+
+
+class _RmsJudge(Judge):
+    def __init__(self, model: Model, x: Float64, budget: float) -> None:
+        (self._x, self._expected), self._budget = _defined(model, x), budget
+
+    def _measure(self, candidate: Behaviour) -> Outcome:
+        errors = np.sqrt(np.mean((candidate.evaluate(self._x) - self._expected) ** 2, axis=0))
+        spread = _at_least_rounding(self._expected.std(axis=0), self._expected)
+        worst = float(np.nan_to_num(errors / spread, nan=np.inf).max())
+        text = f"RMS error {worst:.2g} of the output's standard deviation, on {len(self._x):,} rows"
+        return Outcome(worst / self._budget, text)
+
+
+class PeakJudge(Judge):
+    """The largest error over its output's range, in the worst set of rows."""
+
+    def __init__(self, model: Model, sets: Sequence[Float64], budget: float) -> None:
+        self._sets, self._budget = [_defined(model, x) for x in sets], budget
+        self._ranges = [_at_least_rounding(np.ptp(y, axis=0), y) for _, y in self._sets]
+
+    def _measure(self, candidate: Behaviour) -> Outcome:
+        worst = max(
+            float((np.abs(candidate.evaluate(x) - y).max(axis=0) / ranges).max())
+            for (x, y), ranges in zip(self._sets, self._ranges, strict=True)
+        )
+        rows = sum(len(x) for x, _ in self._sets)
+        text = f"largest error {worst:.1e} of the output's range, on {rows:,} rows"
+        return Outcome(worst / self._budget, text)
+
+
+class ErrorRateJudge(Judge):
+    """Extra errors on the same noise: `budget` at the operating point, and twice that 2 dB above.
+
+    A detector's soft outputs also have a budget for the mutual information that they lose.
+    `caution` is the margin for chance, in standard errors.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        budget: float,
+        trials: int,
+        caution: float = 2,
+        purpose: Purpose = Purpose.JUDGING,
+    ) -> None:
+        self._detects, self._caution = isinstance(model.task, Detector), caution
+        self._information_budget = _INFORMATION_PER_EXTRA_ERROR * budget
+        self._levels = []
+        reference = Behaviour.of_model(model)
+        for ebn0_db, allowed in budgets_by_level(model, budget).items():
+            count = round(trials * budget / allowed)
+            drawn = tilted(model, stream(0, purpose, level_key(ebn0_db)), ebn0_db, count)
+            self._levels.append((ebn0_db, allowed, drawn, self._receive(reference, drawn)))
+
+    def _receive(self, receiver: Behaviour, trials: Trials) -> tuple[np.ndarray, float]:
+        """Which trials are wrong, and the bits of information that soft outputs lack."""
+        x = trials.heard(receiver.codebook)
+        if not self._detects:
+            return receiver.classify(x) != trials.truth, 0
+        ratios = np.nan_to_num(receiver.evaluate(x)[:, 0].astype(float))
+        surprise = np.logaddexp(0, ratios * (2.0 * trials.truth - 1)) / math.log(2)
+        return (ratios < 0) != trials.truth, float(np.mean(trials.weights * surprise))
+
+    def _measure(self, candidate: Behaviour) -> Outcome:
+        rate, unit = ("BER", "symbols") if self._detects else ("BLER", "blocks")
+        costs, texts, losses = [], [], []
+        for ebn0_db, allowed, trials, (before, lacked) in self._levels:
+            wrong, lacks = self._receive(candidate, trials)
+            errors = max(trials.weights @ before, 1e-300)
+            changes = trials.weights * (wrong.astype(int) - before) / errors
+            extra, spread = changes.sum(), math.hypot(*changes[changes != 0])
+            costs.append((extra + self._caution * spread) / allowed)
+            losses.append(lacks - lacked)
+            texts.append(
+                f"{rate} {trials.weights @ wrong / len(wrong):.2e} at {ebn0_db:g} dB "
+                f"({extra:+.1%} +- {spread:.1%}, from {wrong.sum():,} errors against "
+                f"{before.sum():,} in {len(wrong):,} tilted {unit})"
+            )
+        if self._detects:
+            costs.append(max(losses) / self._information_budget)
+            texts.append(f"soft outputs lose {max(losses):.4f} bit")
+        return Outcome(max(costs), "; ".join(texts))
+
+
+def budgets_by_level(model: Model, budget: float) -> dict[float, float]:
+    """The share of extra errors that is allowed at each Eb/N0."""
+    assert model.operating_point_db is not None
+    return {model.operating_point_db: budget, model.operating_point_db + _HIGHER_DB: 2 * budget}

@@ -1,0 +1,156 @@
+"""Finds the cheapest integer program that stays within an error budget.
+
+The cost model and each form's likely error put the candidates in order. Whether one holds is then
+measured, on the NumPy kernel that it would ship with.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kan2c.arrays import Float64
+from kan2c.backends.numpy_source import numpy_source
+from kan2c.budget import judges
+from kan2c.budget.judges import Behaviour, Outcome
+from kan2c.calibration import Calibration, calibrate
+from kan2c.compiled import load_module
+from kan2c.compiler.program import Program
+from kan2c.compiler.tasks import wrap
+from kan2c.errors import Kan2cError
+from kan2c.integer.forms import Form, Forms
+from kan2c.integer.lowering import lower
+from kan2c.integer.sums import Reader
+from kan2c.integer.survey import survey
+from kan2c.model import Detector, Model
+from kan2c.radio.seeds import Purpose
+from kan2c.targets import Target
+
+INTEGERS = ("int8", "int16")  # at equal cost, the later is taken
+_PEAK_ERROR = {"int16": 5e-3, "int8": 5e-2}
+_AIMS = [0.2, 0.5, 1.0]  # shares of a default budget, of which the first that can be had is taken
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    cost: float
+    error: float
+    forms: tuple[Form, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    program: Program
+    forms: dict[int, str]  # by the layer's number
+    cost: float
+    budget: float
+    outcome: Outcome
+    calibration: Calibration
+
+
+def choose(
+    model: Model, precision: str | None, budget: float | None, data: Float64 | None, target: Target
+) -> Choice | None:
+    """Without a `precision`, either will do, and None means that neither holds."""
+    precisions = [precision] if precision else INTEGERS
+    default = judges.CHANGED if model.task else _PEAK_ERROR[precisions[-1]]
+    allowed = budget or (judges.EXTRA_ERRORS if model.link else default)
+    shares = [1.0] if budget or model.link else _AIMS
+    tried: list[Choice] = []
+    for everywhere in [False] if model.link else [True] + [False] * (data is not None):
+        search = _Search(calibrate(model, data, everywhere), allowed, target)
+        for share in shares:
+            best = None
+            for each in precisions:
+                for choice in search.trials(each, share, best.cost if best else math.inf):
+                    tried.append(choice)
+                    best = choice if choice.outcome.cost <= share else best
+            if best:
+                return best
+    if precision is None:
+        return None
+    closest = min(tried, key=lambda choice: choice.outcome.cost)
+    remedies = ["narrow the input range with --calibrate"] * (data is None and not model.link)
+    remedies += [f"use --precision {'int16' if precision == 'int8' else 'float32'}"]
+    raise Kan2cError(
+        f"{precision} cannot meet the budget of {allowed:g}, with a margin for other inputs. "
+        f"The best program reached: {closest.outcome.text}.",
+        f"Raise --budget, or {', or '.join(remedies)}.",
+    )
+
+
+class _Search:
+    def __init__(self, calibration: Calibration, budget: float, target: Target) -> None:
+        self._calibration, self._budget, model = calibration, budget, calibration.model
+        rows = np.vstack(calibration.rows(Purpose.FITTING))
+        rows = rows[np.random.default_rng(0).permutation(len(rows))]
+        self._stages = survey(model, calibration.span, rows, calibration.everywhere)
+        self._forms = {
+            number: Forms(stage, _reader(model, stage is self._stages[-1]), target)
+            for number, stage in enumerate(self._stages)
+            if stage.expansion
+        }
+        sets = calibration.rows(Purpose.JUDGING)
+        self._judge = judges.program_judge(model, sets, budget, Purpose.JUDGING)
+        self._plans = functools.cache(self._list_plans)
+        self._measured = functools.cache(self._measure)
+
+    def trials(self, precision: str, share: float, most_cost: float) -> Iterator[Choice]:
+        """Each that uses at most `share` of the budget is cheaper than the one before."""
+        plans = [plan for plan in self._plans(precision) if plan.cost <= most_cost]
+        return _search(plans, functools.partial(self._measured, precision), share)
+
+    def _list_plans(self, precision: str) -> list[_Plan]:
+        plans = [_Plan(0, 0, ())]
+        for forms in self._forms.values():
+            plans = _frontier(plans, forms.all(precision))
+        return plans
+
+    def _measure(self, precision: str, plan: _Plan) -> Choice:
+        model, span = self._calibration.model, self._calibration.span
+        program = lower(model, span, precision, self._stages, plan.forms)
+        module = load_module("candidate", numpy_source(program, wrap(model.task, program)))
+        texts = {number: form.text for number, form in zip(self._forms, plan.forms, strict=True)}
+        outcome = self._judge(Behaviour.of_kernel(module))
+        return Choice(program, texts, plan.cost, self._budget, outcome, self._calibration)
+
+
+def _reader(model: Model, last: bool) -> Reader:
+    if not last:
+        return "layer"
+    return "sign" if isinstance(model.task, Detector) else "argmax" if model.task else "values"
+
+
+def _frontier(plans: list[_Plan], forms: list[Form]) -> list[_Plan]:
+    """Each plan with one more layer, by rising cost, where that buys a clearly lower error."""
+    costs = np.add.outer([plan.cost for plan in plans], [form.cost for form in forms])
+    errors = np.add.outer([plan.error for plan in plans], [form.error for form in forms])
+    frontier, least = [], math.inf
+    for index in np.lexsort([errors.ravel(), costs.ravel()]):
+        p, f = divmod(index, len(forms))
+        if errors[p, f] < 0.97 * least:
+            least = errors[p, f]
+            frontier.append(_Plan(costs[p, f], least, (*plans[p].forms, forms[f])))
+    return frontier
+
+
+def _search(
+    plans: Sequence[_Plan], measure: Callable[[_Plan], Choice], share: float
+) -> Iterator[Choice]:
+    """A bisection from the cheap end, since large tables are slow to try.
+
+    A change may also do better than its likely error says, so the best bargains below get a turn.
+    """
+    failed, held, stride = -1, len(plans), max(1, len(plans) // 8)
+    while held - failed > 1:
+        index = (failed + held) // 2 if held < len(plans) else min(failed + stride, held - 1)
+        yield (choice := measure(plans[index]))
+        failed, held = (failed, index) if choice.outcome.cost <= share else (index, held)
+    for before, plan in itertools.pairwise(plans[:held]):
+        if plan.error < before.error / 2:
+            yield (choice := measure(plan))
+            if choice.outcome.cost <= share:
+                return

@@ -1,0 +1,58 @@
+/* Moving words, for every type and instruction set. */
+#if KAN2C_LANES > 1 && defined(__GNUC__)
+#define KAN2C_ALIGNED __attribute__((aligned(64)))
+#else
+#define KAN2C_ALIGNED
+#endif
+#if KAN2C_LANES > 1 && (defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8))
+#define KAN2C_UNROLL _Pragma("GCC unroll 16")
+#else
+#define KAN2C_UNROLL
+#endif
+
+/* A table ends in this many zeros, so that a whole vector can be read from any entry. */
+#define KAN2C_SLACK (KAN2C_LANES - 1)
+
+KAN2C_INLINE size_t kan2c_min(size_t a, size_t b) { return a < b ? a : b; }
+
+KAN2C_INLINE void kan2c_copy(const kan2c_word *from, kan2c_word *to, size_t n)
+{
+    size_t i = 0;
+    for (; i + KAN2C_LANES <= n; i += KAN2C_LANES) kan2c_store(to + i, kan2c_load(from + i, KAN2C_LANES), KAN2C_LANES);
+    if (i < n) kan2c_store(to + i, kan2c_load(from + i, n % KAN2C_LANES), n % KAN2C_LANES);
+}
+
+#if KAN2C_LANES > 1
+KAN2C_INLINE void kan2c_transpose(const kan2c_word *from, size_t rows, size_t columns, size_t from_stride, kan2c_word *to, size_t to_stride)
+{
+    const size_t tiled_rows = rows - rows % 4, tiled_columns = columns - columns % 4;
+    if (from_stride == 1 || to_stride == 1) {
+        kan2c_copy(from, to, rows * columns);
+        return;
+    }
+    for (size_t c = 0; c < tiled_columns; c += 4)
+        for (size_t r = 0; r < tiled_rows; r += 4)
+            kan2c_transpose4(from + r * from_stride + c, from_stride, to + c * to_stride + r, to_stride);
+    for (size_t c = tiled_columns; c < columns; ++c)
+        for (size_t r = 0; r < tiled_rows; ++r) to[c * to_stride + r] = from[r * from_stride + c];
+    for (size_t r = tiled_rows; r < rows; ++r)
+        for (size_t c = 0; c < columns; ++c) to[c * to_stride + r] = from[r * from_stride + c];
+}
+
+/* From [row][column] to [group][column][lane], with zeros in the lanes of missing rows. */
+KAN2C_INLINE void kan2c_to_lanes(const kan2c_word *x, kan2c_word *y, size_t width, size_t rows)
+{
+    for (; rows >= KAN2C_LANES; rows -= KAN2C_LANES, x += width * KAN2C_LANES, y += width * KAN2C_LANES)
+        kan2c_transpose(x, KAN2C_LANES, width, width, y, KAN2C_LANES);
+    if (rows == 0) return;
+    for (size_t c = 0; c < width; ++c) kan2c_store(y + c * KAN2C_LANES, kan2c_splat(0), KAN2C_LANES);
+    kan2c_transpose(x, rows, width, width, y, KAN2C_LANES);
+}
+
+KAN2C_INLINE void kan2c_to_rows(const kan2c_word *x, kan2c_word *y, size_t width, size_t rows)
+{
+    for (; rows >= KAN2C_LANES; rows -= KAN2C_LANES, x += width * KAN2C_LANES, y += width * KAN2C_LANES)
+        kan2c_transpose(x, width, KAN2C_LANES, KAN2C_LANES, y, width);
+    if (rows > 0) kan2c_transpose(x, width, rows, KAN2C_LANES, y, width);
+}
+#endif
