@@ -32,12 +32,9 @@ class Compiled:
             self.name = check_name(self.report["name"])
             self.task: str = self.report["task"]
             self.link = link_from_plain(self.report["channel"])
-            missing = {
-                "options",
-                "constants_sha256",
-                "input_range",
-                "precision",
-            } - self.report.keys()
+            needed = {"options", "constants_sha256", "input_range", "target"}
+            needed |= {"budget", "budget_holds_everywhere"} if self.is_integer else set()
+            missing = needed - self.report.keys()
         except (AttributeError, KeyError, TypeError, ValueError):
             missing = {"name"}
         if missing:

@@ -22,6 +22,7 @@ KINDS = {
 
 def test_the_network_has_every_kind_of_kernel():
     kinds = {*program.Kernel.__subclasses__(), *program.Sum.__subclasses__()} - {program.Sum}
+    kinds = {kind for kind in kinds if kind.__module__ == program.__name__}
     kernels = lower(every_kernel().network).kernels
     assert {type(kernel) for kernel in kernels} == kinds
     assert {k.polynomials is None for k in kernels if isinstance(k, program.Sparse)} == {

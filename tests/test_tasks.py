@@ -24,7 +24,7 @@ BUILDS = [("gcc", "-O3 -march=native"), ("gcc", "-O2 -DM_PORTABLE"), ("clang", "
 
 @pytest.mark.parametrize("window", [1, 2, 9, 40])
 def test_detector_does_not_depend_on_how_the_stream_is_cut(window):
-    compiled = kan2c.compile(detector(window, window // 2), name="m")
+    compiled = kan2c.compile(detector(window, window // 2), name="m", precision="float32")
     module = compiled.module
     expected = compiled.run(sliding_window_view(np.pad(SAMPLES, (window - 1, 0)), window))[:, 0]
     np.testing.assert_array_equal(module.detect_soft(SAMPLES), expected)
@@ -52,7 +52,7 @@ def test_shipped_detector_has_the_documented_delay_and_sign():
 def test_codec(compiler, flags):
     need(compiler)
     model = autoencoder()
-    compiled = kan2c.compile(model, name="m")
+    compiled = kan2c.compile(model, name="m", precision="float32")
     codewords = model.task.encoder.evaluate(np.eye(32))
     x = SAMPLES[:600].reshape(-1, 6)
     for kernel in (compiled.module, compiled.build([*STRICT, *flags.split()], [compiler])):
@@ -74,7 +74,10 @@ def test_the_first_wins_a_tie_and_nan_never_wins():
 
 @pytest.mark.parametrize("flags", ["-march=native", "-DD_PORTABLE -DA_PORTABLE"])
 def test_sanitisers_are_silent(flags):
-    models = kan2c.compile(detector(), name="d"), kan2c.compile(autoencoder(), name="a")
+    models = (
+        kan2c.compile(detector(), name="d", precision="float32"),
+        kan2c.compile(autoencoder(), name="a", precision="float32"),
+    )
     Path("main.c").write_text("""
         #include <stdlib.h>
         #include "a.h"
@@ -131,7 +134,7 @@ def failed(model, compiled):
 )
 def test_verify_fails_on_a_changed_wrapper(make, file, old, new, check):
     model = make()
-    path = kan2c.compile(model, "out", name="m").directory / file
+    path = kan2c.compile(model, "out", name="m", precision="float32").directory / file
     assert old in path.read_text()
     path.write_text(path.read_text().replace(old, new))
     assert check in failed(model, "out")

@@ -45,7 +45,7 @@ def numpy_source(program: Program, wrapper: Wrapper | None) -> str:
         )
         for n, kernel in enumerate(program.kernels)
     ]
-    used = "".join(kernel[kernel.rindex(f"def _k{n}(") :] for n, kernel in enumerate(kernels))
+    used = "".join(kernels)
     widths = [program.kernels[0].x.width, *map(_values_per_row, program.kernels)]
     fused = 0
     if wrapper and wrapper.template == "classifier" and _by_blas(program.kernels[-1]):
@@ -56,7 +56,7 @@ def numpy_source(program: Program, wrapper: Wrapper | None) -> str:
     return render(
         "numpy/module.py",
         program=program,
-        routines=[_function(r, name) for r, name in spelled.items() if name + "(" in used],
+        routines=[_function(r, name) for r, name in spelled.items() if name in used],
         table=_table,
         kernels=kernels,
         wrapper=wrapping,

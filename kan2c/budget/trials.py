@@ -54,7 +54,7 @@ def _symbols(
     share, variance = heard - clean, link.noise_variance(ebn0_db)
     if link.noise == "white":
         share = np.correlate(wrapped(share, window - 1 - delay, delay), pulse) / (pulse @ pulse)
-        variance /= pulse @ pulse
+        variance /= float(pulse @ pulse)
     share = signs * share - fades
     with np.errstate(over="ignore"):
         ratios = np.exp(-_FADES * (share[:, None] + _FADES / 2) / variance)
@@ -74,7 +74,7 @@ def _blocks(
     trust = 2 / (np.full_like(gain, variance) if link.channel == "awgn" else (1 - gain).clip(1e-6))
     columns = np.vstack([codebook.T, codebook.T**2, np.ones((1, len(codebook)), np.float32)])
 
-    def summed(linear: Float32, square: Float32, sent: Float32) -> Float32:
+    def summed(linear: np.ndarray, square: np.ndarray, sent: Float32) -> Float32:
         """(trials, rivals): the sum of linear d + square d^2, where d is rival - sent."""
         own = (sent * (square * sent - linear)).sum(axis=1)
         return np.asarray(np.column_stack([linear - 2 * square * sent, square, own]) @ columns)

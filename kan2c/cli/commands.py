@@ -81,7 +81,8 @@ def compile(model: str, output: str | None, name: str | None, **options: Any) ->
 @click.option(
     "--data",
     metavar="FILE",
-    help="The model's own inputs and outputs: x and y in an .npz, or side by side in .npy or CSV.",
+    help="The model's own inputs and outputs: x and y in an .npz, or side by side in .npy or CSV. "
+    "For integer code, inputs alone will do.",
 )
 @click.option("--trials", type=COUNT, help="Symbols or blocks for a radio model to decide.")
 def verify(model: str, directory: str, data: str | None, trials: int | None) -> None:

@@ -80,6 +80,7 @@ def inspection(facts: dict[str, Any]) -> str:
 def compilation(report: dict[str, Any], model: str, directory: Path) -> str:
     name, folder = report["name"], printable(shlex.quote(str(directory)), 500)
     in_c, in_python = _CALLS[report["task"]]
+    data = " --data FILE" * _needs_data(report)
     rows = [
         *_assumptions(report),
         *(_choices(report) if "budget" in report else _float_errors(report)),
@@ -88,9 +89,13 @@ def compilation(report: dict[str, Any], model: str, directory: Path) -> str:
         ("Wrote", f"{name}.h, {name}.c, {name}.py, {name}_test.c and report.json in {folder}"),
         ("C", in_c.format(m=name, **report)),
         ("Python", f"import {name}; {in_python.format(m=name)}"),
-        ("Check", f"kan2c verify {printable(shlex.quote(model), 500)} {folder}"),
+        ("Check", f"kan2c verify {printable(shlex.quote(model), 500)} {folder}{data}"),
     ]
     return f"{_title(report)}\n{_aligned(rows)}"
+
+
+def _needs_data(report: dict[str, Any]) -> bool:
+    return not (report["channel"] or report.get("budget_holds_everywhere", True))
 
 
 def _choices(report: dict[str, Any]) -> list[tuple[str, str]]:
@@ -100,9 +105,7 @@ def _choices(report: dict[str, Any]) -> list[tuple[str, str]]:
     )
     same = len({*low}) == len({*high}) == 1
     span = f"{low[0]:.4g} to {high[0]:.4g}" if same else "a range for each column"
-    where = " on inputs like your data" * (
-        not report["channel"] and not report["budget_holds_everywhere"]
-    )
+    where = " on inputs like your data" * _needs_data(report)
     return [
         *(
             ("Layer", f"{layer['inputs']} -> {layer['outputs']}: {layer['compiled_form']}")

@@ -163,7 +163,7 @@ def _tamed(values: Float64, first: int, last: int) -> Float64:
 
 
 def _factored(values: Float64, density: Float64, importance: Float64) -> tuple[Float64, Float64]:
-    """(grid, inputs, outputs) to shapes, (grid, rank), and coefficients, (inputs, rank, outputs)."""
+    """(grid, inputs, outputs) to shapes (grid, rank) and coefficients (inputs, rank, outputs)."""
     root = np.sqrt(density)[:, None]
     weighted = (values * np.sqrt(importance)).reshape(len(values), -1) * root
     wide = weighted.shape[1] > len(weighted)

@@ -53,7 +53,7 @@ class Curves(BoundedSum, _Interpolating):
 
     @property
     def stored_pieces(self) -> int:
-        return self.edges * (self.nodes.shape[1] - 1)
+        return self.edges * int(self.nodes.shape[1] - 1)
 
     def _reach(self) -> np.ndarray:
         return np.asarray(ONE * curve_bounds(self.nodes).sum(axis=0))
@@ -76,7 +76,7 @@ class Shapes(Kernel, _Interpolating):
 
     @property
     def stored_pieces(self) -> int:
-        return self.width * (self.nodes.shape[1] - 1)
+        return self.width * int(self.nodes.shape[1] - 1)
 
     def work(self) -> Work:
         return self._interpolating(self.x.width, self.width)

@@ -1,4 +1,4 @@
-"""Goes through a network with typical inputs, to find each value's range and how much it matters."""
+"""Runs a network on typical inputs, to find each value's range and how much it matters."""
 
 from dataclasses import dataclass
 

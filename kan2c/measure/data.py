@@ -51,6 +51,16 @@ def read_pairs(path: Path, inputs: int, outputs: int) -> tuple[Float64, Float64]
         return table[:, :inputs], table[:, inputs:]
 
 
+def holds_only_inputs(path: Path, model: Model) -> bool:
+    """Whether the file has one array, with no room for outputs."""
+    with _explained(path, f"the model's {model.network.inputs} inputs"):
+        if path.suffix.lower() != ".npz":
+            shape = np.shape(_table(path))
+            return shape[1:] in ((), (1,), (model.network.inputs,))
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            return len(archive) == 1
+
+
 def read_inputs(data: Rows | None, model: Model) -> Float64 | None:
     """Input rows, which outputs may follow; for a detector, also one stream of samples."""
     if data is None:

@@ -140,7 +140,7 @@ def _decode(
         x = gain * module.dequantize(module.encode(truth)) + noise
         exact = gain * model.task.codebook[truth] + noise
     else:
-        x = exact = on_grid(model.network, count, rng)
+        x = exact = on_grid(model.network, count, rng).astype(float)
     decided = module.decode(x)
     differing = int((library.decode(x, piece) != decided).sum())
     return truth, model.network.classify(exact), decided, differing

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from kan2c.compiled import Compiled
 from kan2c.errors import Kan2cError
@@ -78,7 +79,8 @@ def bench(
     }
     timings = []
     for interface, (call_rows, repeat_rows, run) in interfaces.items():
-        rounds = time_rounds(run, seconds)
+        with threadpool_limits(1):
+            rounds = time_rounds(run, seconds)
         ns_per_row = float(np.median(rounds)) / repeat_rows * 1e9
         timings.append(Timing(interface, call_rows, ns_per_row, max(rounds) / min(rounds) - 1))
     return timings

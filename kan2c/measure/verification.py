@@ -14,7 +14,7 @@ from kan2c.errors import Kan2cError, printable, require
 from kan2c.measure.accuracy import OFF_GRID_LIMIT, integer_probes, measure_error, probe_sets
 from kan2c.measure.budgets import check_within_budget, saturation_notes
 from kan2c.measure.checks import Check, Verification, differing_values
-from kan2c.measure.data import read_pairs
+from kan2c.measure.data import holds_only_inputs, read_inputs, read_pairs
 from kan2c.measure.decisions import check_decisions
 from kan2c.model import Model
 from kan2c.network.layers import Network
@@ -37,15 +37,18 @@ def verify_folder(
             _OTHER_MODEL,
         )
     require(trials is None or (trials > 0 and model.task), "--trials is a count, for radio models.")
-    pairs = read_pairs(data, network.inputs, network.outputs) if data else None
+    pairs = None
+    if data and not (compiled.is_integer and holds_only_inputs(data, model)):
+        pairs = read_pairs(data, network.inputs, network.outputs)
+    data_rows = pairs[0] if pairs else read_inputs(data, model)
     lowered = _as_lowered(model, compiled)
     builds = _builds(compiled, network)
     rows = int(np.clip(2**21 // max(network.shape), 256, 4096))
     sets = probe_sets(network, rows, seed=1)
     inputs = {kind: x for kind, (x, _) in sets.items()}
     inputs["extreme"] = _with_extremes(inputs["on_grid"][:251])
-    if pairs:
-        inputs["data"] = pairs[0].astype(np.float32)
+    if data_rows is not None:
+        inputs["data"] = data_rows.astype(np.float32)
     if compiled.is_integer:
         precision = compiled.module.quantize(inputs["extreme"]).dtype.name
         inputs["integers"] = np.vstack(integer_probes(precision, network.inputs, rows // 4, seed=1))
@@ -56,7 +59,6 @@ def verify_folder(
         checks.append(_same_bits(label, library, compiled.module, inputs, outputs))
     counted, notes = 0, []
     if compiled.is_integer:
-        data_rows = pairs and pairs[0]
         checks.append(check_within_budget(model, compiled, data_rows))
         counted, notes = 1, saturation_notes(model, compiled, data_rows)
     else:

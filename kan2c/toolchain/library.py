@@ -40,7 +40,8 @@ class Library:
             harness.write_text(render("c/harness.c", name=name, task=task))
             sources = [directory / f"{name}.c", directory / f"{name}_test.c", harness]
             flags = [*flags, "-iquote", str(directory.absolute())]
-            self._ffi, self._c = load_library(sources, _DECLARATIONS, flags, compiler)
+            ffi, self._c = load_library(sources, _DECLARATIONS, flags, compiler)
+        self._buffer: Any = ffi.from_buffer
         self.inputs: int = self._c.countInputs()
         self.outputs: int = self._c.countOutputs()
         self._input_type = {1: np.int8, 2: np.int16, 4: np.float32}[self._c.countInputBytes()]
@@ -86,7 +87,7 @@ class Library:
     ) -> np.ndarray:
         x = np.ascontiguousarray(values, source)
         y = np.empty(x.shape, result)
-        function(self._ffi.from_buffer(x), self._ffi.from_buffer(y), x.size)
+        function(self._buffer(x), self._buffer(y), x.size)
         return y
 
     def _inputs(self, values: ArrayLike) -> np.ndarray:
@@ -117,8 +118,7 @@ class Library:
     def _call(
         self, function: Any, x: np.ndarray, y: np.ndarray, count: int, piece: int, repeats: int
     ) -> np.ndarray:
-        buffer: Any = self._ffi.from_buffer
-        function(buffer(x), buffer(y), count, piece or count + 1, repeats)
+        function(self._buffer(x), self._buffer(y), count, piece or count + 1, repeats)
         return y
 
 
