@@ -1,5 +1,6 @@
 """Times kan2c beside its peers, in one run on one thread. Exits 1 if a target is missed."""
 
+import functools
 import itertools
 import statistics
 import sys
@@ -12,12 +13,15 @@ import numpy as np
 import rivals
 import torch
 from models import pykan_model, samples
+from targets import reached
+from threadpoolctl import threadpool_limits
 
 import kan2c
 from kan2c.measure.timing import repeated, time_rounds
 
 # For each shape, the least speed-up: C in batches and in single calls, and NumPy over pykan.
-TARGETS = {(2, 5, 1): (4, 2, 3), (65, 4, 1): (4, 8, 3), (24, 4096): (1.5, 2, None)}
+# Then that of int16 over float32, in batches.
+TARGETS = {(2, 5, 1): (4, 2, 3, None), (65, 4, 1): (4, 8, 3, 1.5), (24, 4096): (1.5, 2, None, 1.5)}
 BATCHES = (64, 256, 1024, 4096, 16384)
 LOOPED_ROWS = 256  # different rows, for single calls from C
 
@@ -30,15 +34,25 @@ def best_batch(prepare, x, most_rows):
     return min(ns_per_row(prepare, x[:rows]) for rows in BATCHES if rows <= most_rows)
 
 
-def our_routes(compiled, library):
+def our_routes(label, compiled, library):
     def from_c(piece):
-        return lambda batch: lambda repeats: library.run(batch.numpy(), piece, repeats)
+        return lambda batch: functools.partial(library.run, library.quantize(batch), piece)
 
-    return {
-        "kan2c C": (from_c(1), from_c(0)),
-        "kan2c C, from Python": (lambda batch: repeated(library.run, batch.numpy()),) * 2,
-        "kan2c NumPy": (lambda batch: repeated(compiled.module.run, batch.numpy()),) * 2,
-    }
+    def from_python(run):
+        return (lambda batch: repeated(run, library.quantize(batch)),) * 2
+
+    yield f"{label} C", (from_c(1), from_c(0))
+    yield f"{label} C, from Python", from_python(library.run)
+    yield f"{label} NumPy", from_python(compiled.module.run)
+
+
+def int16_routes(model, x, folder):
+    started = time.perf_counter()
+    compiled = kan2c.compile(model.state_dict(), folder, precision="int16", calibrate=x.numpy())
+    report, seconds = compiled.report, time.perf_counter() - started
+    forms = [layer["compiled_form"] for layer in report["layers"] if "compiled_form" in layer]
+    print(f"int16: compiled in {seconds:.1f} s; {report['error']['measured']}; {forms}")
+    return our_routes("kan2c int16", compiled, compiled.build())
 
 
 def compare(shape, folder):
@@ -66,13 +80,14 @@ def compare(shape, folder):
     )
     routes = itertools.chain(
         ((name, (prepare, prepare)) for name, prepare in peers),
-        our_routes(compiled, library).items(),
+        our_routes("kan2c", compiled, library),
+        int16_routes(model, x, folder / "int16"),
     )
     times = {}
     for name, (single, batch) in routes:
         # pykan holds every edge's value for every row.
         limit = most_rows // 16 if name.startswith("pykan") and shape[-1] > 64 else most_rows
-        from_c = name == "kan2c C" or name.startswith("emx")
+        from_c = name.endswith(" C") or name.startswith("emx")
         one = ns_per_row(single, x[: LOOPED_ROWS if from_c else 1])
         figures = (one, best_batch(batch, x, limit))
         times[name] = tuple(map(min, figures, times.get(name, figures)))
@@ -88,13 +103,9 @@ def report(times, targets):
         "C batches against the fastest peer": min(b for _, b in peers) / times["kan2c C"][1],
         "C single calls against the fastest peer": min(s for s, _ in peers) / times["kan2c C"][0],
         "NumPy batches against pykan": times["pykan .speed()"][1] / times["kan2c NumPy"][1],
+        "int16 batches against float32": times["kan2c C"][1] / times["kan2c int16 C"][1],
     }
-    met = True
-    for (label, speedup), target in zip(speedups.items(), targets, strict=True):
-        verdict = f" (target {target}x{'' if speedup >= target else ': MISSED'})" if target else ""
-        print(f"  {label}: {speedup:.1f}x{verdict}", flush=True)
-        met &= speedup >= (target or 0)
-    return met
+    return all([*map(reached, speedups, speedups.values(), targets)])
 
 
 def main():
@@ -102,7 +113,7 @@ def main():
     torch.set_grad_enabled(False)
     met = True
     for shape, targets in TARGETS.items():
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
             met &= report(compare(shape, Path(folder)), targets)
     return 0 if met else 1
 

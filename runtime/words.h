@@ -13,6 +13,9 @@
 /* A table ends in this many zeros, so that a whole vector can be read from any entry. */
 #define KAN2C_SLACK (KAN2C_LANES - 1)
 
+/* The outputs of a tile that are summed at once, in up to eight vectors. */
+#define KAN2C_STRIP(tile) (8 * KAN2C_LANES < (tile) ? 8 * KAN2C_LANES : (tile))
+
 KAN2C_INLINE size_t kan2c_min(size_t a, size_t b) { return a < b ? a : b; }
 
 KAN2C_INLINE void kan2c_copy(const kan2c_word *from, kan2c_word *to, size_t n)

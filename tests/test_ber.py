@@ -55,7 +55,7 @@ def test_bit_interval_covers_the_truth_when_errors_come_in_bursts():
 @pytest.mark.parametrize("make", [detector, autoencoder])
 def test_a_model_its_folder_and_numpy_alone_count_the_same(make, monkeypatch):
     kan2c.save(make(), "m.pt")
-    kan2c.compile("m.pt", "out")
+    kan2c.compile("m.pt", "out", precision="float32")
     model, folder = kan2c.ber("m.pt", "out", ebn0_db=[6], max_trials=5000, workers=1)
     monkeypatch.setenv("CC", "absent")
     without_c = kan2c.ber("out", ebn0_db=[6], max_trials=5000, workers=1)

@@ -10,7 +10,7 @@ from networks import as_model, autoencoder, edges, thinned
 from support import CHECKPOINTS, MODELS, PLAIN, assert_same_bits, cli, relative_error
 
 import kan2c
-from kan2c.budget.judges import make_judge
+from kan2c.budget.judges import ErrorRateJudge
 from kan2c.model import Autoencoder, Classifier
 from kan2c.network.layers import Network
 from kan2c.network.probes import on_grid
@@ -118,10 +118,10 @@ def test_the_judge_agrees_with_plain_counting():
     first, last = model.network.layers
     worse = replace(model, network=Network((first, replace(last, bias=last.bias + 1.5))))
     before, after = kan2c.ber(model, worse, ebn0_db=[7], errors=10**9, max_trials=2**21)
-    judge = make_judge(model, None, None)
+    judge = ErrorRateJudge(model, 0.05, 1 << 16)
     outcome = judge(worse)
     estimate = float(outcome.text.split("(")[1].split("%")[0]) / 100
-    assert estimate == pytest.approx(after.bit_errors / before.bit_errors - 1, abs=0.08)
+    assert estimate == pytest.approx(after.bit_errors / before.bit_errors - 1, abs=0.06)
     assert not outcome.holds
     assert judge(model).cost == 0
 

@@ -65,12 +65,16 @@ def _curves(kernel: Curves) -> Layout:
 
 def _matrix(kernel: Matrix) -> Layout:
     words = _words(kernel.weights.reshape(-1, kernel.fields, kernel.width).swapaxes(1, 2))
-    tiles, cached = c_layout.tiles(words.reshape(-1, 1 + kernel.pairs_words, kernel.width))
+    unrolled = kernel.x.width <= _UNROLLED
+    # A single call streams the table, and a prefetcher follows only so many load instructions.
+    tile = TILE_OUTPUTS // 2 if unrolled else TILE_OUTPUTS
+    tiles, cached = c_layout.tiles(words.reshape(-1, 1 + kernel.pairs_words, kernel.width), tile)
     narrow = kernel.width <= _LANES_OUTPUTS
     start = {"start": kernel.start} if narrow or kernel.start.any() else {}
     return Layout(
         start | {"tiles": tiles},
         "lanes" if narrow else "rows",
         cached_inputs=cached,
-        unrolled=kernel.x.width <= _UNROLLED,
+        tile=tile,
+        unrolled=unrolled,
     )

@@ -42,6 +42,7 @@ class Layout:
     lane_tables: dict[str, np.ndarray] = field(default_factory=dict)  # for the `lookup` primitive
     scratch_bytes: int = 0  # of the kernel's own, for each row
     cached_inputs: int = 0  # of a tiled kernel
+    tile: int = TILE_OUTPUTS
     inline_bytes: int = 0  # of constants in the code
     in_place: bool = False  # it may add to its second source where that lies
     looks_up: bool = False  # in lanes, so it needs the `lookup` primitive
@@ -137,8 +138,8 @@ def _sparse(kernel: Sparse, tables: dict[str, np.ndarray]) -> Layout:
     )
 
 
-def tiles(rows: np.ndarray) -> tuple[np.ndarray, int]:
+def tiles(rows: np.ndarray, tile: int = TILE_OUTPUTS) -> tuple[np.ndarray, int]:
     """(inputs, n, outputs) as [tile][input][n][output], and how many inputs to take in a pass."""
-    tiles = np.split(rows, range(TILE_OUTPUTS, rows.shape[2], TILE_OUTPUTS), axis=2)
+    tiles = np.split(rows, range(tile, rows.shape[2], tile), axis=2)
     cached = max(4, _TILE_BYTES // tiles[0][0].nbytes)
-    return np.concatenate([tile.ravel() for tile in tiles]), cached
+    return np.concatenate([part.ravel() for part in tiles]), cached

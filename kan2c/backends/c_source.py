@@ -101,7 +101,6 @@ class CSource:
                 table=_table,
                 literal=float_literal,
                 formula=_formula,
-                tile=c_layout.TILE_OUTPUTS,
                 prepared=c_layout.PREPARED_INPUTS,
             )
             for index, (kernel, layout) in enumerate(

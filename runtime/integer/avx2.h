@@ -34,11 +34,11 @@ KAN2C_INLINE int32_t kan2c_highest(__m256i x)
     return kan2c_first(kan2c_max(x, _mm256_shuffle_epi32(x, 0xb1)));
 }
 
-/* Left alone, GCC puts off the additions of an unrolled loop and spills every product. */
+/* Left alone, a compiler puts off the additions of an unrolled loop and spills every product. */
 KAN2C_INLINE __m256i kan2c_add_now(__m256i a, __m256i b)
 {
     __m256i sum = _mm256_add_epi32(a, b);
-#if defined(__GNUC__) && !defined(__clang__)
+#ifdef __GNUC__
     __asm__ volatile("" : "+x"(sum));
 #endif
     return sum;
