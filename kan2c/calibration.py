@@ -1,5 +1,6 @@
 """The range of an integer program's inputs, and the rows that it is fitted to and judged on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,10 +42,18 @@ def rows_for(model: Model) -> int:
     return int(np.clip(2**21 // max(model.network.shape), 512, 16384))
 
 
-def calibrate(model: Model, data: Float64 | None, everywhere: bool) -> Calibration:
+def calibrations(model: Model, data: Float64 | None) -> Iterator[Calibration]:
+    """From the most demanding on. Just past its data, a model can be too steep for integers."""
+    yield _calibrate(model, data, _MARGIN, everywhere=not model.link)
+    if data is not None and not model.link:
+        yield _calibrate(model, data, 0, everywhere=True)
+        yield _calibrate(model, data, _MARGIN, everywhere=False)
+
+
+def _calibrate(model: Model, data: Float64 | None, margin: float, everywhere: bool) -> Calibration:
     if data is not None:
         low, high = data.min(axis=0), data.max(axis=0)
-        low, high = low - _MARGIN * (high - low), high + _MARGIN * (high - low)
+        low, high = low - margin * (high - low), high + margin * (high - low)
     elif model.link:
         heard = samples.draw(model, (1 << 22) // model.network.inputs, None, Purpose.FITTING)
         high = np.full(model.network.inputs, np.quantile(np.abs(heard), 1 - _CLIPPED))

@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from kan2c.arrays import Float64
 from kan2c.backends.numpy_source import numpy_source
 from kan2c.budget import judges
 from kan2c.budget.judges import Behaviour, Outcome
-from kan2c.calibration import Calibration, calibrate
+from kan2c.calibration import Calibration, calibrations
 from kan2c.compiled import load_module
 from kan2c.compiler.program import Program
 from kan2c.compiler.tasks import wrap
@@ -60,8 +61,8 @@ def choose(
     allowed = budget or (judges.EXTRA_ERRORS if model.link else default)
     shares = [1.0] if budget or model.link else _AIMS
     tried: list[Choice] = []
-    for everywhere in [False] if model.link else [True] + [False] * (data is not None):
-        search = _Search(calibrate(model, data, everywhere), allowed, target)
+    for calibration in calibrations(model, data):
+        search = _Search(calibration, allowed, target)
         for share in shares:
             best = None
             for each in precisions:
@@ -87,7 +88,9 @@ class _Search:
         self._calibration, self._budget, model = calibration, budget, calibration.model
         rows = np.vstack(calibration.rows(Purpose.FITTING))
         rows = rows[np.random.default_rng(0).permutation(len(rows))]
-        self._stages = survey(model, calibration.span, rows, calibration.everywhere)
+        # On small matrices, LAPACK's threads gain nothing and are slow on a busy machine.
+        with threadpool_limits(1):
+            self._stages = survey(model, calibration.span, rows, calibration.everywhere)
         self._forms = {
             number: Forms(stage, _reader(model, stage is self._stages[-1]), target)
             for number, stage in enumerate(self._stages)

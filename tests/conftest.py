@@ -1,5 +1,9 @@
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
+
+# Tests run side by side, and BLAS threads would wait on each other.
+threadpool_limits(1)
 
 
 @pytest.fixture(autouse=True)

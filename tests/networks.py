@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kan2c.model import Autoencoder, Detector, Model
+from kan2c.model import Autoencoder, Classifier, Detector, Model
 from kan2c.network.functions import ACTIVATIONS, SYMBOLIC
 from kan2c.network.layers import Affine, Columns, Edges, Network, Products, WithNormalised
 from kan2c.network.terms import Base, Formulas, Gaussians, Splines
@@ -82,3 +82,51 @@ def autoencoder(n=6, k=5):
     encoder = Network((edges(rng, 2**k, 7, grid=2, formulas=["sin"]), edges(rng, 7, n, grid=3)))
     facts = {"task": Autoencoder(encoder), "link": BlockLink(n, k), "operating_point_db": 4.0}
     return as_model(edges(rng, n, 2**k, grid=2), **facts)
+
+
+def low_rank(rng, inputs, outputs, rank, shared=False):
+    """The edges of each input, or with `shared` those of all, mix a few shapes."""
+    splines = edges(rng, inputs, rank, grid=4).term(Splines)
+    picked = np.arange(inputs) * (not shared)
+    weights = splines.coefficients[picked] @ rng.normal(size=(inputs, rank, outputs))
+    return Edges(inputs, rng.normal(size=outputs) / 9, (Splines(splines.knots[picked], weights),))
+
+
+def rough(rng, inputs, outputs):
+    """Edges with nothing in common, and no trend."""
+    splines = edges(rng, inputs, outputs, grid=6).term(Splines)
+    weights = rng.normal(size=splines.coefficients.shape) / inputs**0.5
+    return Edges(inputs, np.zeros(outputs), (Splines(splines.knots, weights),))
+
+
+def linear_codec(channel="awgn"):
+    """A random code, and the decoder that picks its nearest codeword."""
+    task = Autoencoder(Network((edges(np.random.default_rng(2), 32, 8, base="identity"),)))
+    nearest = Base(ACTIVATIONS["identity"], 2 * task.codebook.T)
+    decoder = Edges(8, -(task.codebook**2).sum(axis=1), (nearest,))
+    return as_model(decoder, task=task, link=BlockLink(8, 5, channel), operating_point_db=4.0)
+
+
+def integer_cases():
+    """Models and budgets that lead the chooser to each kind of integer kernel."""
+    rng, classifier = np.random.default_rng(3), {"task": Classifier()}
+    mixed = as_model(
+        Columns(9, np.array([8, 0, 3, 3, 5, 1, 2])),
+        Affine(rng.uniform(0.5, 2, 7), rng.normal(size=7)),
+        edges(rng, 7, 6, grid=3, formulas=["sin", "x^2"]),
+        Products(np.array([1, 3, 2])),
+        WithNormalised(rng.uniform(0.5, 1.5, 3), rng.normal(size=3) / 4, 0.1),
+        edges(rng, 6, 19, centres=3, base="tanh"),
+        edges(rng, 19, 3, base="relu"),
+    )
+    taps = low_rank(rng, 21, 3, 2, shared=True), edges(rng, 3, 1, grid=4)
+    return {
+        "mixed": (mixed, None),
+        "wide": (as_model(edges(rng, 3, 139, grid=2), low_rank(rng, 139, 66, 1)), None),
+        "curved_classes": (as_model(rough(rng, 2, 300), **classifier), 1e-3),
+        "straight_classes": (as_model(edges(rng, 15, 270, base="identity"), **classifier), 0.1),
+        "few_classes": (as_model(low_rank(rng, 7, 21, 2), **classifier), 0.05),
+        "shared_taps": (as_model(*taps, task=Detector(10)), 0.05),
+        "own_taps": (as_model(rough(rng, 5, 20), rough(rng, 20, 1), task=Detector(1)), 2e-3),
+        "codec": (linear_codec(), None),
+    }

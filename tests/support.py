@@ -1,6 +1,7 @@
 """Helpers that several test files use."""
 
 import os
+import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -15,6 +16,9 @@ from kan2c.measure.checks import differing_values
 ROOT = Path(__file__).parent.parent
 CHECKPOINTS = ROOT / "tests" / "checkpoints"
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror"]
+FLAGS = ["-O0", "-O2", "-O3 -march=native", "-O2 -march=native -DM_PORTABLE"]
+if platform.machine() == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text():
+    FLAGS.append("-O2 -march=haswell")
 MODELS = ROOT / "examples" / "models"
 PLAIN = CHECKPOINTS / "pykan_plain" / "model.pt"
 

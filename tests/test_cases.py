@@ -39,3 +39,10 @@ def test_case(name):
     assert relative_error(compiled.run(pairs["x_wide"]), pairs["y_wide"]) <= 1e-4
     verified = cli("verify", model, "out", "--data", folder / "io.npz")
     assert verified.exit_code == 0, verified.output
+
+    integer = kan2c.compile(model, "int16", precision="int16", calibrate=folder / "io.npz")
+    errors = np.abs(integer.module.dequantize(integer.run(pairs["x"])) - pairs["y"])
+    limit = 1e-3 if name == "efficient_65_4_1_training_dict" else 5e-3
+    assert (errors <= limit * np.ptp(pairs["y"], axis=0)).all()
+    verified = cli("verify", model, "int16", "--data", folder / "io.npz")
+    assert verified.exit_code == 0, verified.output

@@ -1,20 +1,15 @@
 """The C under real compilers, with none of our flags."""
 
-import platform
 from pathlib import Path
 
 import numpy as np
 import pytest
 from networks import as_model, edges, every_kernel
-from support import PLAIN, STRICT, assert_same_bits, build_and_run, need, run, sources
+from support import FLAGS, PLAIN, STRICT, assert_same_bits, build_and_run, need, run, sources
 
 import kan2c
 from kan2c.network import probes
 
-X86 = platform.machine() == "x86_64"
-FLAGS = ["-O0", "-O2", "-O3 -march=native", "-O2 -march=native -DM_PORTABLE"]
-if X86 and "avx2" in Path("/proc/cpuinfo").read_text():
-    FLAGS.append("-O2 -march=haswell")
 each_compiler = pytest.mark.parametrize("compiler", ["gcc", "clang"])
 
 

@@ -119,6 +119,11 @@ def _at_least_rounding(sizes: Float64, y: Float64) -> Float64:
     return np.asarray(np.maximum(sizes, 1e-6 * np.abs(y).max() + 1e-30))
 
 
+def _beyond_rounding(actual: np.ndarray, y: Float64) -> Float64:
+    """Outputs become real values in float32, which is coarse beside a range that is nearly nil."""
+    return np.asarray(np.maximum(np.abs(actual - y) - 2.0**-22 * np.abs(y), 0))
+
+
 class DecisionJudge(Judge):
     """The share of decisions that change."""
 
@@ -157,7 +162,7 @@ class PeakJudge(Judge):
 
     def _measure(self, candidate: Behaviour) -> Outcome:
         worst = max(
-            float((np.abs(candidate.evaluate(x) - y).max(axis=0) / ranges).max())
+            float((_beyond_rounding(candidate.evaluate(x), y).max(axis=0) / ranges).max())
             for (x, y), ranges in zip(self._sets, self._ranges, strict=True)
         )
         rows = sum(len(x) for x, _ in self._sets)

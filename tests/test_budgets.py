@@ -1,0 +1,100 @@
+"""The chooser, its judges, and what `verify` says of integer code."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from networks import as_model, edges, linear_codec
+from support import CHECKPOINTS, MODELS, PLAIN, cli
+
+import kan2c
+from kan2c.budget.trials import tilted
+from kan2c.network.layers import Network
+
+
+def failed(*arguments, **options):
+    return {check.name for check in kan2c.verify(*arguments, **options).checks if not check.passed}
+
+
+def test_the_shipped_detector_compiles_without_a_c_compiler_and_holds(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("CC", "absent")
+        result = cli("compile", MODELS / "ftn.pt", "-o", "out")
+    report = kan2c.Compiled("out").report
+    assert "of 65 taps" in result.output
+    assert report["precision"].startswith("int")
+    assert report["operations"] < kan2c.inspect(MODELS / "ftn.pt")["operations"] / 4
+    verification = kan2c.verify(MODELS / "ftn.pt", "out", trials=1 << 17)
+    assert verification
+    assert "inputs saturate" in verification.notes[0]
+
+    model = kan2c.load(MODELS / "ftn.pt")
+    first, last = model.network.layers
+    shifted = replace(model, network=Network((first, replace(last, bias=last.bias + 1.5))))
+    kan2c.compile(shifted, "worse", budget=0.5)
+    report = json.loads(Path("worse/report.json").read_text()) | {"budget": 0.05}
+    Path("worse/report.json").write_text(json.dumps(report))
+    assert failed(model, "worse") >= {"budget of 0.05", "BER at 7 dB"}
+
+
+def test_a_larger_budget_buys_a_smaller_program():
+    reports = [kan2c.compile(PLAIN, budget=budget).report for budget in (1e-3, 1e-2, 0.2)]
+    assert reports[0]["flash_bytes"] > reports[1]["flash_bytes"] > reports[2]["flash_bytes"]
+
+
+def test_other_models_stay_float32():
+    assert kan2c.compile(PLAIN).report["precision"] == "float32"
+    assert kan2c.compile(PLAIN, budget=1e-7).report["precision"] == "float32"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--precision", "int8", "--budget", 1e-4], "reached: largest error"),
+        (["--precision", "int16", "--budget", 1e-7], "--precision float32"),
+        (["--precision", "float32", "--budget", 0.1], "no use for --budget"),
+        (["--precision", "int8", "--lowering", "score"], "float32 with no budget"),
+        (["--budget", "nan"], "must be positive"),
+    ],
+)
+def test_refusals(options, message):
+    result = cli("compile", PLAIN, "-o", "out", *options)
+    assert result.exit_code == 1
+    assert message in result.stderr
+    assert not Path("out").exists()
+
+
+def test_calibration_sets_the_range_and_verify_counts_what_lies_beyond():
+    x = np.random.default_rng(0).uniform([0, -0.2], [0.5, 0], (500, 2))
+    compiled = kan2c.compile(PLAIN, precision="int16", calibrate=x)
+    np.testing.assert_allclose(compiled.report["input_range"], [[0, 0.5], [-0.2, 0]], atol=0.03)
+    x[:7, 0] = 0.9
+    np.savetxt("inputs.csv", x, delimiter=",")
+    verification = kan2c.verify(PLAIN, compiled, "inputs.csv")
+    assert verification
+    assert "7 of 1,000 inputs saturate" in verification.notes[0]
+
+
+def test_verify_fails_on_another_model():
+    layer = edges(np.random.default_rng(0), 3, 2, grid=4)
+    compiled = kan2c.compile(as_model(layer), precision="int16")
+    assert failed(as_model(layer), compiled) == set()
+    assert failed(as_model(replace(layer, bias=layer.bias + 0.03)), compiled) == {"budget of 0.005"}
+
+
+def test_the_same_model_gives_the_same_files():
+    model = CHECKPOINTS / "fastkan_lightning" / "epoch=249-step=250.ckpt"
+    first, second = (kan2c.compile(model, folder, name="m", precision="int16") for folder in "ab")
+    assert all(first.read(file) == second.read(file) for file in ("m.c", "m.py", "report.json"))
+
+
+@pytest.mark.parametrize(("channel", "ebn0_db"), [("awgn", 6), ("rayleigh", 13)])
+def test_tilted_blocks_estimate_what_plain_ones_count(channel, ebn0_db):
+    rng, model = np.random.default_rng(0), linear_codec(channel)
+    link, codebook, nearest = model.link, model.task.codebook, model.network.classify
+    sent, received = link.transmit(rng, ebn0_db, codebook, 400_000)
+    trials = tilted(model, rng, ebn0_db, 100_000)
+    estimate = np.mean(trials.weights * (nearest(trials.heard(codebook)) != trials.truth))
+    assert estimate == pytest.approx(np.mean(nearest(received.equalised) != sent), rel=0.05)

@@ -1,0 +1,202 @@
+"""int16 and int8 code: equal bits, proven bounds and saturation."""
+
+import functools
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pytest
+from networks import as_model, edges, integer_cases, low_rank, thinned
+from numpy.lib.stride_tricks import sliding_window_view
+from support import FLAGS, STRICT, build_and_run, need, sources
+
+import kan2c
+from kan2c.compilation import Compilation, Settings
+from kan2c.compiler import program
+from kan2c.generation import generate
+from kan2c.integer import kernels
+from kan2c.integer.routines import ONE
+from kan2c.measure.accuracy import integer_probes
+from kan2c.model import Classifier
+from kan2c.network.layers import Affine
+from kan2c.network.probes import on_grid
+from kan2c.output import write_files
+from kan2c.symbolic.score import Scoring
+
+CASES = integer_cases()
+BUILDS = [(case, precision) for case in CASES for precision in ("int16", "int8")]
+
+
+@functools.cache
+def compilation(case, precision):
+    model, budget = CASES[case]
+    budget = budget and max(budget, 0.03 * (precision == "int8"))
+    return Compilation(model, "m", Settings(precision, budget), Scoring())
+
+
+def written(case, precision):
+    write_files(Path("out"), generate(compilation(case, precision)))
+    return kan2c.Compiled("out")
+
+
+def probes(compiled, rows=53):
+    return np.vstack(integer_probes(compiled.report["precision"], compiled.module.INPUTS, rows, 5))
+
+
+def assert_c_is_numpy(compiled, library):
+    module, x = compiled.module, probes(compiled)
+    scores = module.run(x)
+    assert len(np.unique(scores)) > 20
+    assert library.self_test() == 0
+    for piece in (0, 1, 3, 17):
+        np.testing.assert_array_equal(library.run(x, piece), scores)
+        if compiled.task == "detector":
+            np.testing.assert_array_equal(
+                library.detect_soft(x.ravel(), piece), module.detect_soft(x.ravel())
+            )
+            np.testing.assert_array_equal(
+                library.detect(x.ravel(), piece), module.detect(x.ravel())
+            )
+        elif compiled.task != "values":
+            np.testing.assert_array_equal(library.decode(x, piece), scores.argmax(axis=1))
+            np.testing.assert_array_equal(module.decode(x), scores.argmax(axis=1))
+
+
+def test_the_cases_have_every_kind_of_kernel():
+    programs = [compilation(*build).program for build in BUILDS]
+    found = [kernel for each in programs for kernel in each.kernels]
+    own = {kernels.Curves, kernels.Shapes, kernels.Pack, kernels.Window, kernels.Matrix}
+    shared = {kernels.Standardise, program.Select, program.Columnwise, program.Multiply}
+    assert {type(kernel) for kernel in found} == own | shared
+    matrices = {(k.fields, k.pairs_words) for k in found if isinstance(k, kernels.Matrix)}
+    assert matrices == {(2, False), (4, False), (4, True)}
+    fused = {type(p.kernels[-1]) for p in programs if p.outputs > 256}
+    assert fused == {kernels.Curves, kernels.Matrix}
+
+
+@pytest.mark.parametrize(("case", "precision"), BUILDS)
+def test_same_bits_and_no_warnings(case, precision):
+    compiled, turn = written(case, precision), BUILDS.index((case, precision))
+    for number, flags in enumerate(FLAGS[1:], turn):
+        compiler = ["gcc", "clang"][number % 2]
+        need(compiler)
+        assert_c_is_numpy(compiled, compiled.build([*STRICT, *flags.split()], [compiler]))
+
+
+@pytest.mark.parametrize(("case", "precision"), BUILDS)
+def test_sanitisers_are_silent_on_extreme_inputs(case, precision):
+    """Portable C does every sum in signed arithmetic, where an overflow is caught."""
+    compiled = written(case, precision)
+    calls = {
+        "values": "",
+        "detector": "m_state_t s; m_init(&s); m_detect(&s, x, (uint8_t *)y, rows);",
+    }.get(compiled.task, "m_decode_batch(x, (uint32_t *)y, rows);")
+    Path("main.c").write_text(f"""
+        #include <math.h>
+        #include <stdlib.h>
+        #include "m.h"
+        int main(void) {{
+            const float odd[] = {{INFINITY, -INFINITY, 3e38f, -3e38f, NAN, 0.0f, 0.3f, -1.0f}};
+            for (size_t rows = 1; rows < 400; rows += rows / 2 + 1) {{
+                float *real = malloc(rows * M_INPUTS * sizeof *real);
+                m_input_t *x = malloc(rows * M_INPUTS * sizeof *x);
+                m_output_t *y = malloc(rows * M_OUTPUTS * sizeof *y);
+                for (size_t n = 0; n < rows * M_INPUTS; ++n)
+                    real[n] = odd[rand() % (rows % 2 ? 2 : 8)];
+                m_quantize(real, x, rows * M_INPUTS);
+                m_run_batch(x, y, rows);
+                {calls}
+                free(real), free(x), free(y);
+            }}
+            return m_self_test();
+        }}""")
+    for flags in ("-DM_PORTABLE", "-march=native"):
+        sanitisers = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", flags]
+        result = build_and_run("gcc", "main.c", *sanitisers, *sources(compiled))
+        assert (result.returncode, result.stderr) == (0, "")
+
+
+def random_model(rng):
+    widths = rng.integers(1, 12, rng.integers(2, 5)).tolist()
+    layers = [Affine(10 ** rng.uniform(-3, 3, widths[0]), rng.normal(size=widths[0]))]
+    for inputs, outputs in itertools.pairwise(widths):
+        grid, degree = rng.integers(1, 9), rng.integers(1, 5)
+        base = rng.choice(["silu", "relu", "identity", "gelu"])
+        kinds = [
+            edges(rng, inputs, outputs, grid=grid, degree=degree, base=base),
+            thinned(rng, edges(rng, inputs, outputs, grid=grid), 0.7),
+            low_rank(rng, inputs, outputs, 1),
+            edges(rng, inputs, outputs, centres=5, formulas=["tanh", "x"]),
+        ]
+        layers.append(kinds[rng.integers(4) if len(layers) > 1 else 0])
+    return as_model(
+        *layers, Affine(10 ** rng.uniform(-3, 3, widths[-1]), rng.normal(size=widths[-1]))
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    ("precision", "limit"), [("float32", 1e-3), ("int16", 5e-3), ("int8", 5e-2)]
+)
+def test_random_networks(seed, precision, limit):
+    model = random_model(np.random.default_rng(seed))
+    compiled = kan2c.compile(model, precision=precision)
+    x = on_grid(model.network, 2000, np.random.default_rng(99))
+    expected, module = model.network.evaluate(x), compiled.module
+    y = compiled.build().run(x)
+    np.testing.assert_array_equal(y, module.run(x))
+    allowed = limit * np.ptp(expected, axis=0) + 1e-6 * np.abs(expected).max(axis=0)
+    assert (np.abs(module.dequantize(y) - expected) <= allowed).all()
+
+
+def test_the_weights_of_nodes_keep_the_bounds_that_the_proof_assumes():
+    module, curves = (
+        written("curved_classes", "int16").module,
+        compilation("curved_classes", "int16").program.kernels[0],
+    )
+    every_input = np.arange(-(2**15), 2**15, dtype=np.int32)
+    segment, left, left_slope, right, right_slope = module._locate(every_input)
+    assert {*segment} == {*range(curves.nodes.shape[1] - 1)}
+    assert (left + right == ONE).all()
+    assert min(left.min(), right.min()) >= 0
+    assert (np.abs(left_slope) + np.abs(right_slope)).max() <= ONE // 4
+
+
+@pytest.mark.parametrize("precision", ["int16", "int8"])
+def test_inputs_saturate_and_never_wrap(precision):
+    compiled = written("mixed", precision)
+    ends, limits = np.transpose(compiled.report["input_range"]), np.iinfo(precision)
+    for kernel in (compiled.module, compiled.build()):
+        for excess in (0, 1, 1e5, np.inf):
+            x = kernel.quantize(ends + np.array([[-excess], [excess]]))
+            assert ([limits.min, limits.max] == x.T).all()
+        assert not kernel.quantize(np.full(9, np.nan)).any()
+        with pytest.raises(ValueError, match=f"must fit {precision}"):
+            kernel.run(np.full(9, limits.max + 1))
+    assert f"{ends[0, 0]:.7g} to {ends[1, 0]:.7g}" in compiled.read("m.h")
+
+
+@pytest.mark.parametrize("case", ["shared_taps", "own_taps"])
+def test_a_stream_is_its_windows_however_it_is_cut(case):
+    module = written(case, "int16").module
+    samples = np.random.default_rng(0).normal(size=700)
+    windows = sliding_window_view(np.pad(samples, (module.INPUTS - 1, 0)), module.INPUTS)
+    state, cuts = module.init(), np.sort(np.random.default_rng(1).integers(700, size=60))
+    pieces = [module.detect_soft(piece, state) for piece in np.split(samples, cuts)]
+    np.testing.assert_array_equal(np.concatenate(pieces), module.run(windows)[:, 0])
+
+
+@pytest.mark.parametrize("copies", [2, 9, 30])
+def test_the_first_wins_a_tie(copies):
+    once = edges(np.random.default_rng(0), 4, 11, base="identity")
+    model = as_model(once.subset(np.arange(4), np.tile(np.arange(11), copies)), task=Classifier())
+    compiled = kan2c.compile(model, name="m", precision="int16", budget=0.05)
+    x = probes(compiled)
+    for kernel in (compiled.module, compiled.build(), compiled.build(["-DM_PORTABLE"])):
+        assert 3 < len({*kernel.decode(x)}) <= kernel.decode(x).max() + 1 <= 11
+
+
+def test_a_model_with_no_edges_left():
+    layer = edges(np.random.default_rng(0), 2, 3, base="zero")
+    library = kan2c.compile(as_model(layer), precision="int16").build([*STRICT, "-O2"])
+    np.testing.assert_allclose(library.dequantize(library.run(np.ones(2))), layer.bias, rtol=1e-5)
