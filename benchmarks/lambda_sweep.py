@@ -39,7 +39,9 @@ def instructions_per_symbol(folder):
 def row(label, model, folder):
     cells = []
     for lowering in ("auto", "score"):
-        compiled = kan2c.compile(model, folder / lowering, name="m", lowering=lowering)
+        compiled = kan2c.compile(
+            model, folder / lowering, name="m", precision="float32", lowering=lowering
+        )
         (point,) = kan2c.ber(compiled, ebn0_db=[8], errors=10**9, max_trials=2**23)
         cells += [
             f"{instructions_per_symbol(compiled.directory):,.0f}",

@@ -17,7 +17,9 @@ def _examples(_isolated):
     Path("examples").symlink_to(ROOT / "examples")
 
 
-@pytest.mark.parametrize("pages", [("importing.md", "verifying.md"), ("symbolic.md",)])
+@pytest.mark.parametrize(
+    "pages", [("importing.md", "verifying.md"), ("symbolic.md",), ("integer.md",)]
+)
 def test_commands(pages):
     lines = [line for page in pages for line in blocks(page, "sh")[0].splitlines()]
     assert len(lines) > 2
