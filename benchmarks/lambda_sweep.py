@@ -53,7 +53,9 @@ def row(label, model, folder):
 
 
 def main():
-    print("| Lambda | Score | Instructions, auto | BER, auto | Instructions, score | BER, score |")
+    print(
+        "| Lambda | Score | Instructions, float32 | BER, float32 | Instructions, score | BER, score |"
+    )
     print("|---|--:|--:|--:|--:|--:|")
     pruned = kan2c.prune(MODEL).model
     with tempfile.TemporaryDirectory() as folder:
