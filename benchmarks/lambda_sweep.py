@@ -53,9 +53,8 @@ def row(label, model, folder):
 
 
 def main():
-    print(
-        "| Lambda | Score | Instructions, float32 | BER, float32 | Instructions, score | BER, score |"
-    )
+    columns = [f"Instructions, {code} | BER, {code}" for code in ("float32", "score")]
+    print(f"| Lambda | Score | {' | '.join(columns)} |")
     print("|---|--:|--:|--:|--:|--:|")
     pruned = kan2c.prune(MODEL).model
     with tempfile.TemporaryDirectory() as folder:

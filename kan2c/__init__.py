@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from kan2c.checkpoints.model_file import save
     from kan2c.compiled import Compiled
     from kan2c.error_rates import ber
+    from kan2c.measure.footprint import footprint
     from kan2c.measure.timing import bench
     from kan2c.model import Model
     from kan2c.pipeline import compile, inspect, verify
@@ -30,6 +31,7 @@ __all__ = [
     "bench",
     "ber",
     "compile",
+    "footprint",
     "formula",
     "function_score",
     "inspect",
@@ -51,6 +53,7 @@ _HOMES = {
     "bench": "kan2c.measure.timing",
     "ber": "kan2c.error_rates",
     "compile": "kan2c.pipeline",
+    "footprint": "kan2c.measure.footprint",
     "formula": "kan2c.simplification",
     "function_score": "kan2c.symbolic.score",
     "inspect": "kan2c.pipeline",

@@ -16,8 +16,10 @@ from numpy.typing import ArrayLike
 from kan2c.errors import Kan2cError, printable
 from kan2c.names import check_name
 from kan2c.radio.links import link_from_plain
+from kan2c.targets import find_target
+from kan2c.toolchain.emulated import TIME_LIMIT, EmulatedLibrary
 from kan2c.toolchain.host import NATIVE_FLAGS
-from kan2c.toolchain.library import Library
+from kan2c.toolchain.library import Library, NativeLibrary, harness_functions
 
 _AGAIN = "Run `kan2c compile` again."
 
@@ -31,8 +33,9 @@ class Compiled:
             self.report: dict[str, Any] = json.loads(self.read("report.json"))
             self.name = check_name(self.report["name"])
             self.task: str = self.report["task"]
+            harness_functions(self.task)
             self.link = link_from_plain(self.report["channel"])
-            needed = {"options", "constants_sha256", "input_range", "target"}
+            needed = {"options", "constants_sha256", "input_range", "operations", "stack_bytes"}
             needed |= {"budget", "budget_holds_everywhere"} if self.is_integer else set()
             missing = needed - self.report.keys()
         except (AttributeError, KeyError, TypeError, ValueError):
@@ -78,7 +81,23 @@ class Compiled:
 
     def build(self, flags: Sequence[str] = NATIVE_FLAGS, compiler: Sequence[str] = ()) -> Library:
         """Build and load the C, by default with $CC or cc, for this machine's instructions."""
-        return Library(self.directory, self.name, self.task, flags, compiler)
+        return NativeLibrary(self.directory, self.name, self.task, flags, compiler)
+
+    def emulate(
+        self, target: str, flags: Sequence[str] = (), time_limit: float = TIME_LIMIT
+    ) -> EmulatedLibrary:
+        """The same functions, cross-built at -O2 with `flags` added, and run in QEMU."""
+        if not (machine := find_target(target).machine):
+            raise Kan2cError(f"{target} is this machine, which needs no emulator.")
+        return EmulatedLibrary(self.directory, self.name, self.task, machine, flags, time_limit)
+
+    def workload(self, rows: int) -> tuple[str, np.ndarray]:
+        """The name of the model's main function, and seeded inputs within its range."""
+        low, high = np.transpose(self.report["input_range"])
+        x = self.module.quantize(np.random.default_rng(0).uniform(low, high, (rows, len(low))))
+        if self.task == "detector":
+            return "detect", np.ascontiguousarray(x[:, 0])
+        return "run" if self.task == "values" else "decode", x
 
 
 def load_module(name: str, source: str) -> types.ModuleType:

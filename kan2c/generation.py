@@ -76,8 +76,8 @@ def _banner(file: str, report: dict[str, Any]) -> str:
         ),
         *([f"Error    {report['error']['measured']}"] if "budget" in report else []),
         f"Cost     {report['operations']} operations a row, in {report['precision']}",
-        f"Memory   {report['flash_bytes']} bytes of constants, {report['ram_bytes']} of stack "
-        "buffers, no heap",
+        f"Memory   about {report['flash_bytes']} bytes of flash, {report['ram_bytes']} of state and "
+        f"{report['stack_bytes']} of stack on {report['target']}; no heap",
     ]
     if file.endswith(".py"):
         return "".join(f"# {line}".rstrip() + "\n" for line in lines)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kan2c.errors import Kan2cError, printable
+from kan2c.toolchain import machines
 
 
 class Product(NamedTuple):
@@ -17,6 +18,11 @@ class Product(NamedTuple):
 SHORTS, BYTES, SLIM_BYTES = Product(2), Product(4), Product(4, slim=True)
 
 
+class Code(NamedTuple):
+    a: float
+    b: float
+
+
 @dataclass(frozen=True)
 class Target:
     """Costs are in instructions for one row. They only need to put programs in the right order."""
@@ -27,6 +33,8 @@ class Target:
     dot_cost: dict[Product, float]  # of a word of weights
     byte_cost: float  # of a byte of table, which has to be stored and fetched
     line_rows: int  # samples that a stream takes between moves of its history
+    machine: machines.Machine | None = None
+    code: Code | None = None
 
     _LOCATING = 20
 
@@ -38,19 +46,35 @@ class Target:
 
     def shapes(self, inputs: int, nodes: int, shapes: int) -> float:
         lanes = self.lanes if nodes <= self.lookup_nodes else 1
-        each = 4 / lanes + 4 * nodes * self.byte_cost
+        each = (2 + 2 * self.dot_cost[SHORTS]) / lanes + 4 * nodes * self.byte_cost
         return inputs * self._LOCATING / self.lanes + shapes * each
 
     def curves(self, inputs: int, nodes: int, outputs: int) -> float:
         by_rows = 3 + 2 * self.dot_cost[SHORTS] * math.ceil(outputs / self.lanes)
-        by_lanes = 4 * outputs / self.lanes if nodes <= self.lookup_nodes else math.inf
+        each = 2 + 2 * self.dot_cost[SHORTS]
+        by_lanes = each * outputs / self.lanes if nodes <= self.lookup_nodes else math.inf
         stored = 4 * nodes * outputs * self.byte_cost
         return inputs * (self._LOCATING / self.lanes + min(by_rows, by_lanes) + stored)
 
 
+def _scalar(name: str, machine: machines.Machine, dots: tuple[float, float], code: Code) -> Target:
+    return Target(name, 1, 0, dict(zip([SHORTS, BYTES], dots, strict=True)), 5e-3, 8, machine, code)
+
+
+_DSP_DOTS, _THUMB_2 = (2, 5), Code(1, 0)
 TARGETS = {
     target.name: target
-    for target in [Target("host", 16, 32, {SHORTS: 1, BYTES: 1.5, SLIM_BYTES: 1.2}, 1e-3, 128)]
+    for target in [
+        Target("host", 16, 32, {SHORTS: 1, BYTES: 1.5, SLIM_BYTES: 1.2}, 1e-3, 128),
+        _scalar("cortex-m0", machines.CORTEX_M0, (9, 18), Code(1, 0)),
+        _scalar("cortex-m4", machines.CORTEX_M4, _DSP_DOTS, _THUMB_2),
+        _scalar("cortex-m7", machines.CORTEX_M7, _DSP_DOTS, _THUMB_2),
+        _scalar("cortex-m33", machines.CORTEX_M33, _DSP_DOTS, _THUMB_2),
+        _scalar("rv32imc", machines.RV32IMC, (8, 16), Code(1, 0)),
+        Target(
+            "aarch64", 4, 32, {SHORTS: 5, BYTES: 5, SLIM_BYTES: 4}, 1e-3, 128, machines.AARCH64, Code(1, 0)
+        ),
+    ]
 }
 
 

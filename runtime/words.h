@@ -10,6 +10,13 @@
 #define KAN2C_UNROLL
 #endif
 
+/* -DKAN2C_TABLE_SECTION='".name"' puts every table into that section. */
+#ifdef KAN2C_TABLE_SECTION
+#define KAN2C_TABLE KAN2C_ALIGNED __attribute__((section(KAN2C_TABLE_SECTION)))
+#else
+#define KAN2C_TABLE KAN2C_ALIGNED
+#endif
+
 /* A table ends in this many zeros, so that a whole vector can be read from any entry. */
 #define KAN2C_SLACK (KAN2C_LANES - 1)
 

@@ -20,6 +20,16 @@ _LEAD_BYTES = 8 * WIDEST_VECTOR
 
 def layout(kernel: Kernel, target: Target, decides: bool) -> Layout:
     """Of any kernel. One that `decides` feeds an argmax."""
+    chosen = _layout(kernel, target, decides)
+    return chosen if target.lanes > 1 else replace(chosen, lane_tables={})
+
+
+def line_entry_bytes(target: Target) -> int:
+    """Every feature fits 16 bits, but vectors load words."""
+    return 4 if target.lanes > 1 else 2
+
+
+def _layout(kernel: Kernel, target: Target, decides: bool) -> Layout:
     match kernel:
         case Curves() | Matrix():
             plain = _curves(kernel) if isinstance(kernel, Curves) else _matrix(kernel)
@@ -31,7 +41,7 @@ def layout(kernel: Kernel, target: Target, decides: bool) -> Layout:
             counts = indices(np.bincount(kernel.columns))
             return Layout({"counts": counts, "nodes": _words(kernel.nodes)}, "lanes")
         case Window():
-            line = kernel.history + target.line_rows + WIDEST_VECTOR
+            line = kernel.history + target.line_rows + WIDEST_VECTOR * (target.lanes > 1)
             places = indices(kernel.columns * line + kernel.history - kernel.lags)
             tables = {"places": places} if len(places) > _SPELLED_OUT else {}
             return Layout(tables, "lanes", line=line, places=places)

@@ -1,7 +1,6 @@
 """Writes a program as C99."""
 
 import re
-from dataclasses import dataclass
 from importlib.resources import files
 
 import numpy as np
@@ -10,6 +9,7 @@ from kan2c.arrays import Float32
 from kan2c.backends import c_integer_layout, c_layout
 from kan2c.backends.c_calls import plan_batch, plan_single
 from kan2c.backends.c_literals import float_literal, initialiser
+from kan2c.backends.c_memory import Memory, estimate
 from kan2c.backends.rendering import distinct, kind, render
 from kan2c.compiler.arithmetic import Routine
 from kan2c.compiler.program import Program
@@ -19,33 +19,22 @@ from kan2c.network.formula_text import term_text
 from kan2c.network.functions import Function
 from kan2c.targets import Target
 
-# Each header applies under its macro, until one has defined a vector; failing that, portable.h.
-RUNTIME_HEADERS = {
-    "float32": (
-        ("__SSE2__", "x86.h"),
-        ("__AVX512F__", "float32/avx512.h"),
-        ("__AVX2__", "float32/avx2.h"),
-        ("__SSE2__", "float32/sse2.h"),
-    ),
-    "integer": (
-        ("__SSE2__", "x86.h"),
-        ("__AVX512BW__", "integer/avx512.h"),
-        ("__AVX2__", "integer/avx2.h"),
-        ("__SSE2__", "integer/sse2.h"),
-    ),
-}
+_NEON = "defined(__ARM_NEON) && defined(__AARCH64EL__)"
+# Each header applies under its condition, until one has defined a vector; failing that, portable.h.
+VECTOR_HEADERS = (
+    ("defined(__SSE2__)", "x86.h"),
+    ("defined(__AVX512F__)", "float32/avx512.h"),
+    ("defined(__AVX512BW__)", "integer/avx512.h"),
+    ("defined(__AVX2__)", "{}/avx2.h"),
+    ("defined(__SSE2__)", "{}/sse2.h"),
+    (_NEON, "neon.h"),
+    (_NEON, "{}/neon.h"),
+)
+SCALAR_HEADERS = (
+    ("defined(__ARM_FEATURE_SIMD32) && defined(__arm__) && defined(__GNUC__)", "integer/dsp.h"),
+)
 _COUNTING_BITS = ("shift_left", "shift_right", "saturate")  # their second operand is no vector
 _WRAPPER_BYTES = 128 * 1024
-
-
-@dataclass(frozen=True)
-class Memory:
-    """Bytes of tables and of stack buffers. Machine code and spilled registers come on top."""
-
-    flash_bytes: int
-    ram_bytes: int
-    simd_flash_bytes: int
-    simd_ram_bytes: int
 
 
 class CSource:
@@ -67,21 +56,25 @@ class CSource:
         self._wrapper_row_bytes = self._scores_bytes + 4 * program.inputs * detects
         self._wrapper_rows = min(128, max(1, _WRAPPER_BYTES // max(1, self._wrapper_row_bytes)))
         self._single = plan_single(program, self._layouts)
+        conditions = {"defined(KAN2C_LOOKUP)": True, "KAN2C_LANES > 1": False}
         self._batches = {
-            "defined(KAN2C_LOOKUP)": plan_batch(program, self._layouts, lookups=True),
-            "KAN2C_LANES > 1": plan_batch(program, self._layouts, lookups=False),
+            condition: plan_batch(program, self._layouts, lookups)
+            for condition, lookups in conditions.items()
+            if target.lanes > 1
         }
 
     def memory(self) -> Memory:
-        tables = sum(t.nbytes for layout in self._layouts for t in layout.tables.values())
-        tables += sum(layout.inline_bytes for layout in self._layouts)
-        more = sum(t.nbytes for layout in self._layouts for t in layout.lane_tables.values())
-        batch_stack = max(plan.stack_bytes for plan in self._batches.values())
-        batch_stack += self._wrapper_rows * self._wrapper_row_bytes
+        layouts, vectors = self._layouts, self._target.lanes > 1
+        tables = sum(t.nbytes for layout in layouts for t in layout.tables.values())
+        tables += sum(layout.inline_bytes for layout in layouts)
+        tables += sum(t.nbytes for layout in layouts for t in layout.lane_tables.values())
         if self._wrapper and self._wrapper.codebook is not None:
             tables += self._wrapper.codebook.nbytes
-        stack = self._single.stack_bytes + self._scores_bytes
-        return Memory(tables, stack, tables + more, batch_stack)
+        buffers = self._single.stack_bytes + self._scores_bytes
+        if vectors:
+            buffers = max(plan.stack_bytes for plan in self._batches.values())
+            buffers += self._wrapper_rows * self._wrapper_row_bytes
+        return estimate(self._program, layouts, self._wrapper, self._target, tables, buffers)
 
     def header(self) -> str:
         context = {"program": self._program, "literal": float_literal}
@@ -96,6 +89,7 @@ class CSource:
                 k=kernel,
                 name=f"kan2c_k{index}",
                 layout=layout,
+                vectors=bool(self._batches),
                 x_type="kan2c_read_t" if program.reads and not kernel.x.number else "kan2c_word",
                 routine={routine: f"kan2c_{name}" for routine, name in names.items()},
                 table=_table,
@@ -112,7 +106,11 @@ class CSource:
             "c/source.c",
             runtime=lambda name: files("kan2c.runtime").joinpath(name).read_text().rstrip(),
             family=family,
-            headers=RUNTIME_HEADERS[family],
+            headers=[
+                (condition, header.format(family))
+                for condition, header in VECTOR_HEADERS * bool(self._batches) + SCALAR_HEADERS
+                if header.rpartition("/")[0] in ("", "{}", family)
+            ],
             program=program,
             layouts=self._layouts,
             table=_table,
@@ -141,6 +139,7 @@ class CSource:
             fused=self._layouts[-1].fuses_argmax,
             window=next((k for k in self._program.kernels if isinstance(k, Window)), None),
             line=max(layout.line for layout in self._layouts),
+            line_type=f"int{8 * c_integer_layout.line_entry_bytes(self._target)}_t",
             line_rows=self._target.line_rows,
             **vars(wrapper),
         )
@@ -156,7 +155,7 @@ def c_type(values: np.ndarray) -> str:
 
 
 def _table(name: str, values: np.ndarray) -> str:
-    declaration = f"static const {c_type(values)} {name}[{values.size} + KAN2C_SLACK] KAN2C_ALIGNED"
+    declaration = f"static const {c_type(values)} {name}[{values.size} + KAN2C_SLACK] KAN2C_TABLE"
     return f"{declaration} = {{\n{initialiser(values)}\n}};"
 
 

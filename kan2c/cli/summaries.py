@@ -52,15 +52,8 @@ def _costs(facts: dict[str, Any]) -> list[tuple[str, str]]:
     return [
         ("Score", f"{score} and {facts['multiply_adds']:,} multiply-adds"),
         ("Operations", f"{facts['operations']:,} a row in {facts['precision']} ({kinds})"),
-        (
-            "Flash",
-            f"{facts['flash_bytes']:,} bytes of tables ({facts['simd_flash_bytes']:,} with SIMD)",
-        ),
-        (
-            "RAM",
-            f"{facts['ram_bytes']:,} bytes of stack buffers "
-            f"({facts['simd_ram_bytes']:,} in SIMD batches)",
-        ),
+        ("Flash", f"{facts['flash_bytes']:,} bytes, of which {facts['table_bytes']:,} are tables"),
+        ("RAM", f"{facts['ram_bytes']:,} bytes of state, and {facts['stack_bytes']:,} of stack"),
     ]
 
 

@@ -63,11 +63,7 @@ def bench(
         rows = int(np.clip(_BATCH_VALUES // max(library.inputs, library.outputs), 16, 16384))
     if not 0 < rows * max(library.inputs, library.outputs) <= 2**28 or seconds <= 0:
         raise Kan2cError("--rows and --seconds must be positive, and a batch at most 1 GB.")
-    low, high = np.transpose(compiled.report["input_range"])
-    x = library.quantize(np.random.default_rng(0).uniform(low, high, (rows, len(low))))
-    function = {"values": "run", "detector": "detect"}.get(compiled.task, "decode")
-    if function == "detect":
-        x = np.ascontiguousarray(x[:, 0])
+    function, x = compiled.workload(rows)
     in_c, in_numpy = getattr(library, function), getattr(compiled.module, function)
     # Each: the rows in a call, the rows in a repeat, and the work.
     interfaces: dict[str, tuple[int, int, Callable[[int], object]]] = {

@@ -39,6 +39,18 @@ def has_compiler() -> bool:
         return False
 
 
+def build(command: Sequence[str | Path]) -> None:
+    built = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if built.returncode:
+        lines = built.stderr.splitlines()
+        telling = (line for line in lines if "error" in line or "undefined reference" in line)
+        first = next(telling, lines[0] if lines else "")
+        raise Kan2cError(
+            f"{printable(Path(command[0]).name)} could not build the C: {printable(first, 400)}",
+            "If the files were edited, run `kan2c compile` again.",
+        )
+
+
 def load_library(
     sources: Sequence[Path], declarations: str, flags: Sequence[str], compiler: Sequence[str] = ()
 ) -> tuple[cffi.FFI, Any]:
@@ -46,15 +58,7 @@ def load_library(
     with tempfile.TemporaryDirectory(prefix="kan2c-", ignore_cleanup_errors=True) as folder:
         library = Path(folder, "model.so")
         command = [*(compiler or find_compiler()), *flags, "-shared", "-fPIC", "-o", str(library)]
-        command += [str(source.absolute()) for source in sources]
-        built = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if built.returncode:
-            lines = built.stderr.splitlines()
-            first = next((line for line in lines if "error" in line), lines[0] if lines else "")
-            raise Kan2cError(
-                f"{printable(command[0])} could not build the C: {printable(first, 400)}",
-                "If the files were edited, run `kan2c compile` again.",
-            )
+        build([*command, *sources])
         ffi = cffi.FFI()
         ffi.cdef(declarations)
         try:

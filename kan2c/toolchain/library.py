@@ -13,82 +13,85 @@ from kan2c.arrays import Bits, Float32
 from kan2c.backends.rendering import render
 from kan2c.toolchain.host import load_library
 
-_DECLARATIONS = (
-    "int callSelfTest(void); size_t countInputs(void), countOutputs(void), countDelay(void);"
-    "size_t countInputBytes(void); void callQuantize(const void *x, void *y, size_t values);"
-    "void callDequantize(const void *x, void *y, size_t values);"
-    + "".join(
-        f"void call{function}(const void *x, void *y, size_t count, size_t piece, size_t repeats);"
-        for function in ("Run", "Detect", "DetectSoft", "Decode", "Encode")
-    )
-)
+_TASK_CALLS = {
+    "values": [],
+    "detector": ["Detect", "DetectSoft"],
+    "classifier": ["Decode"],
+    "autoencoder": ["Decode", "Encode"],
+}
+
+
+def harness_functions(task: str) -> list[str]:
+    calls = ["Describe", "SelfTest", "Quantize", "Dequantize", "Run", *_TASK_CALLS[task]]
+    return [f"call{call}" for call in calls]
+
+
+def sources(directory: Path, name: str, task: str, scratch: Path, emulated: bool) -> list[Path]:
+    """The model, its self-test, and a harness that is written into `scratch`."""
+    harness = scratch / "harness.c"
+    harness.write_text(render("c/harness.c", name=name, task=task, emulated=emulated))
+    return [*(directory.absolute() / f"{name}{end}.c" for end in ("", "_test")), harness]
 
 
 class Library:
-    """The NumPy kernel's functions, in C. They release the GIL, and may run in several threads.
+    """The NumPy kernel's functions, in C.
 
     `piece` is how many rows or samples go into each C call, by default all; with 1, `run` and
     `decode` use the single-row functions. `repeats` does the work again, for timing.
     An integer build takes floats as real values, and integers as they are.
     """
 
-    def __init__(
-        self, directory: Path, name: str, task: str, flags: Sequence[str], compiler: Sequence[str]
-    ) -> None:
-        with tempfile.TemporaryDirectory(prefix="kan2c-") as folder:
-            harness = Path(folder, "harness.c")
-            harness.write_text(render("c/harness.c", name=name, task=task))
-            sources = [directory / f"{name}.c", directory / f"{name}_test.c", harness]
-            flags = [*flags, "-iquote", str(directory.absolute())]
-            ffi, self._c = load_library(sources, _DECLARATIONS, flags, compiler)
-        self._buffer: Any = ffi.from_buffer
-        self.inputs: int = self._c.countInputs()
-        self.outputs: int = self._c.countOutputs()
-        self._input_type = {1: np.int8, 2: np.int16, 4: np.float32}[self._c.countInputBytes()]
+    def __init__(self) -> None:
+        self.inputs, self.outputs, input_bytes, self.delay = self._words("callDescribe", 4)
+        self._input_type = {1: np.int8, 2: np.int16, 4: np.float32}[input_bytes]
         self._output_type = np.float32 if self._input_type is np.float32 else np.int32
 
-    @property
-    def delay(self) -> int:
-        return int(self._c.countDelay())
+    def _call(
+        self, function: str, x: np.ndarray, y: np.ndarray, count: int, piece: int, repeats: int
+    ) -> np.ndarray:
+        """Fills `y`, and returns it."""
+        raise NotImplementedError
+
+    def _words(self, function: str, count: int) -> list[int]:
+        words = np.zeros(count, np.uint32)
+        return [*map(int, self._call(function, words[:0], words, 0, 0, 1))]
 
     def self_test(self) -> int:
-        return int(self._c.callSelfTest())
+        return self._words("callSelfTest", 1)[0]
 
     def quantize(self, real: ArrayLike) -> np.ndarray:
-        return self._converted(self._c.callQuantize, real, np.float32, self._input_type)
+        return self._converted("callQuantize", real, np.float32, self._input_type)
 
     def dequantize(self, y: ArrayLike) -> Float32:
-        return self._converted(self._c.callDequantize, y, self._output_type, np.float32)
+        return self._converted("callDequantize", y, self._output_type, np.float32)
 
     def run(self, x: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
         x = self._rows(x)
         y = _empty((*x.shape[:-1], self.outputs), self._output_type)
-        return self._call(self._c.callRun, x, y, x.size // self.inputs, piece, repeats)
+        return self._call("callRun", x, y, x.size // self.inputs, piece, repeats)
 
     def detect(self, samples: ArrayLike, piece: int = 0, repeats: int = 1) -> Bits:
         """One stream, from its start."""
-        return self._stream(self._c.callDetect, samples, np.uint8, piece, repeats)
+        return self._stream("callDetect", samples, np.uint8, piece, repeats)
 
     def detect_soft(self, samples: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
-        return self._stream(self._c.callDetectSoft, samples, self._output_type, piece, repeats)
+        return self._stream("callDetectSoft", samples, self._output_type, piece, repeats)
 
     def decode(self, received: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
         x = self._rows(received)
         messages = np.empty(x.shape[:-1], np.uint32)
-        return self._call(self._c.callDecode, x, messages, messages.size, piece, repeats)
+        return self._call("callDecode", x, messages, messages.size, piece, repeats)
 
     def encode(self, messages: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
         x = np.asarray(messages).astype(np.uint32, order="C")
         symbols = np.empty((*x.shape, self.inputs), self._output_type)
-        return self._call(self._c.callEncode, x, symbols, x.size, piece, repeats)
+        return self._call("callEncode", x, symbols, x.size, piece, repeats)
 
     def _converted(
-        self, function: Any, values: ArrayLike, source: DTypeLike, result: DTypeLike
+        self, function: str, values: ArrayLike, source: DTypeLike, result: DTypeLike
     ) -> np.ndarray:
         x = np.ascontiguousarray(values, source)
-        y = np.empty(x.shape, result)
-        function(self._buffer(x), self._buffer(y), x.size)
-        return y
+        return self._call(function, x, np.empty(x.shape, result), x.size, 0, 1)
 
     def _inputs(self, values: ArrayLike) -> np.ndarray:
         x = np.asarray(values)
@@ -108,17 +111,33 @@ class Library:
         return rows
 
     def _stream(
-        self, function: Any, samples: ArrayLike, dtype: DTypeLike, piece: int, repeats: int
+        self, function: str, samples: ArrayLike, dtype: DTypeLike, piece: int, repeats: int
     ) -> np.ndarray:
         x = self._inputs(samples)
         if x.ndim != 1:
             raise ValueError(f"expected one stream of samples, not shape {x.shape}")
         return self._call(function, x, np.empty(len(x), dtype), len(x), piece, repeats)
 
+
+class NativeLibrary(Library):
+    """Its functions release the GIL, and may run in several threads."""
+
+    def __init__(
+        self, directory: Path, name: str, task: str, flags: Sequence[str], compiler: Sequence[str]
+    ) -> None:
+        signature = "void {}(const void *x, void *y, size_t count, size_t piece, size_t repeats);"
+        declarations = "".join(map(signature.format, harness_functions(task)))
+        with tempfile.TemporaryDirectory(prefix="kan2c-") as folder:
+            files = sources(directory, name, task, Path(folder), emulated=False)
+            flags = [*flags, "-iquote", str(directory.absolute())]
+            ffi, self._c = load_library(files, declarations, flags, compiler)
+        self._buffer: Any = ffi.from_buffer
+        super().__init__()
+
     def _call(
-        self, function: Any, x: np.ndarray, y: np.ndarray, count: int, piece: int, repeats: int
+        self, function: str, x: np.ndarray, y: np.ndarray, count: int, piece: int, repeats: int
     ) -> np.ndarray:
-        function(self._buffer(x), self._buffer(y), count, piece or count + 1, repeats)
+        getattr(self._c, function)(self._buffer(x), self._buffer(y), count, piece, repeats)
         return y
 
 

@@ -2,16 +2,17 @@
 typedef char kan2c_needs_twos_complement[-3 >> 1 == -2 && (int8_t)(uint8_t)255 == -1 ? 1 : -1];
 
 #if KAN2C_LANES > 1
+#ifndef __aarch64__
+/* On x86, `mul` is the sum of the products of both halves. */
 KAN2C_INLINE kan2c_vec kan2c_signed_mul(kan2c_vec a, kan2c_vec b) { return kan2c_mul(a, kan2c_mask(b, kan2c_splat(0xffff))); }
+KAN2C_INLINE kan2c_vec kan2c_interpolate(kan2c_vec sum, kan2c_vec left, kan2c_vec from, kan2c_vec right, kan2c_vec to) { return kan2c_add(sum, kan2c_dot2(kan2c_mul(left, from), right, to)); }
+#endif
 
 KAN2C_INLINE kan2c_vec kan2c_saturate(kan2c_vec x, int bits)
 {
     const int32_t top = ((int32_t)1 << (bits - 1)) - 1;
     return kan2c_least(kan2c_max(x, kan2c_splat(~top)), kan2c_splat(top));
 }
-
-/* Only the last addition waits for the sum. */
-KAN2C_INLINE kan2c_vec kan2c_interpolate(kan2c_vec sum, kan2c_vec left, kan2c_vec from, kan2c_vec right, kan2c_vec to) { return kan2c_add(sum, kan2c_dot2(kan2c_mul(left, from), right, to)); }
 
 /* Vector code widens the inputs to words first. */
 typedef kan2c_word kan2c_read_t;

@@ -27,11 +27,13 @@ KAN2C_INLINE int32_t kan2c_saturate(int32_t x, int bits)
     return x > top ? top : x < ~top ? ~top : x;
 }
 
+#ifndef KAN2C_DOT
 KAN2C_INLINE int32_t kan2c_dot2(int32_t sum, int32_t a, int32_t b) { return sum + (int32_t)(int16_t)a * (int16_t)b + (a >> 16) * (b >> 16); }
 
 KAN2C_INLINE int32_t kan2c_dot4(int32_t sum, int32_t a, int32_t b)
 {
     return sum + (int8_t)a * (int8_t)b + (int8_t)(a >> 8) * (int8_t)(b >> 8) + (int8_t)(a >> 16) * (int8_t)(b >> 16) + (a >> 24) * (b >> 24);
 }
+#endif
 
 KAN2C_INLINE int32_t kan2c_interpolate(int32_t sum, int32_t left, int32_t from, int32_t right, int32_t to) { return kan2c_dot2(kan2c_dot2(sum, left, from), right, to); }

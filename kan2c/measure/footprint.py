@@ -1,0 +1,71 @@
+"""What compiled code takes on a target: memory by the linker, instructions in an emulator."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kan2c.compiled import Compiled
+from kan2c.measure.checks import differing_values
+from kan2c.output import PathLike
+from kan2c.toolchain.emulated import TIME_LIMIT, EmulatedLibrary
+
+_OPERATIONS = 1 << 18  # in a traced call, since QEMU writes a line for each jump
+
+
+@dataclass(frozen=True)
+class Cost:
+    function: str
+    rows: int  # in each call
+    instructions_per_row: float
+    stack_bytes: int
+
+
+@dataclass(frozen=True)
+class Footprint:
+    target: str
+    flash_bytes: int
+    ram_bytes: int
+    costs: tuple[Cost, ...]
+    differing_values: int  # from NumPy's, in those calls
+
+    def __str__(self) -> str:
+        lines = [
+            f"On {self.target}: {self.flash_bytes:,} bytes of flash and {self.ram_bytes:,} of RAM",
+            f"  {'':16}{'rows a call':>12}{'instructions a row':>20}{'bytes of stack':>16}",
+        ]
+        lines += [
+            f"  {c.function:16}{c.rows:12,}{c.instructions_per_row:20,.0f}{c.stack_bytes:16,}"
+            for c in self.costs
+        ]
+        return "\n".join(lines)
+
+
+def footprint(
+    compiled: Compiled | PathLike,
+    on: str,
+    *,
+    cflags: Sequence[str] = (),
+    time_limit: float = TIME_LIMIT,
+) -> Footprint:
+    """Cross-build a compiled folder for the target `on`, and measure it in an emulator."""
+    if not isinstance(compiled, Compiled):
+        compiled = Compiled(compiled)
+    return measure_footprint(compiled, compiled.emulate(on, cflags, time_limit), on)
+
+
+def measure_footprint(compiled: Compiled, library: EmulatedLibrary, target: str) -> Footprint:
+    rows = int(np.clip(_OPERATIONS // max(1, compiled.report["operations"]), 2, 64))
+    function, x = compiled.workload(rows)
+    calls = [(function, function, x, 1)]
+    calls.append((function if function == "detect" else f"{function}_batch", function, x, rows))
+    if compiled.task == "autoencoder":
+        calls.append(("encode", "encode", np.arange(rows), 1))
+    costs, differing = [], 0
+    for label, function, x, piece in calls:
+        call = functools.partial(getattr(library, function), x, piece)
+        y, effort = library.measure(call, compiled.report["stack_bytes"])
+        differing += differing_values(y, getattr(compiled.module, function)(x))
+        costs.append(Cost(label, piece, effort.instructions / rows, effort.stack_bytes))
+    return Footprint(target, *library.linked_bytes(), tuple(costs), differing)

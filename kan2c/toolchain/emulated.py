@@ -1,0 +1,173 @@
+"""A compiled model's C, cross-built without a C library and called in QEMU."""
+
+import shutil
+import subprocess
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from kan2c.backends.rendering import render
+from kan2c.errors import Kan2cError, printable, require
+from kan2c.toolchain.host import build
+from kan2c.toolchain.library import Library, harness_functions, sources
+from kan2c.toolchain.machines import Machine, Tool
+
+TIME_LIMIT = 120.0
+_ARENA_BYTES = 1 << 22  # for a call's inputs and outputs
+_STACK_BYTES = 1 << 21
+_FAULT = 99  # an exit status
+_BOARD_OPTIONS = ("-display", "none", "-serial", "none", "-monitor", "none", "-semihosting")
+
+
+@dataclass(frozen=True)
+class Effort:
+    instructions: int
+    stack_bytes: int
+
+
+class EmulatedLibrary(Library):
+    """Each call starts an emulator, which is ended after `time_limit` seconds."""
+
+    def __init__(
+        self,
+        directory: Path,
+        name: str,
+        task: str,
+        machine: Machine,
+        flags: Sequence[str] = (),
+        time_limit: float = TIME_LIMIT,
+    ) -> None:
+        require(0 < time_limit <= 1e6, "the time limit must be from 0 to a million seconds.")
+        self._machine, self._time_limit = machine, time_limit
+        self._emulator, gcc = _found(machine.emulator), _found(machine.prefix, "gcc")
+        self._folder = Path(tempfile.mkdtemp(prefix="kan2c-"))
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._functions, self._painted_bytes = harness_functions(task), 0
+        self._efforts: list[Effort] | None = None
+
+        model, *others = sources(directory, name, task, self._folder, emulated=True)
+        context = {"machine": machine, "functions": self._functions, "fault": _FAULT}
+        driver = render("c/driver.c", arena_bytes=_ARENA_BYTES, stack_bytes=_STACK_BYTES, **context)
+        (self._folder / "driver.c").write_text(driver)
+        state = f"{name}_state_t state;" * (task == "detector")
+        (self._folder / "state.c").write_text(f'#include "{name}.h"\n{state}\n')
+
+        def link(image: str, *arguments: str | Path) -> None:
+            command = [gcc, *machine.flags, "-O2", *flags, "-iquote", directory.absolute()]
+            command += ["-nostdlib", "-static", "-Wl,--build-id=none", model, *arguments]
+            build([*command, "-lgcc", "-o", self._folder / image])
+
+        whole = [*others, self._folder / "driver.c", *machine.link_flags, "-Wl,-e,serve"]
+        alone = [self._folder / "state.c", f"-D{name.upper()}_NO_FLOAT", "-Wl,-e,0"]
+        with ThreadPoolExecutor() as pool:
+            for job in pool.submit(link, "whole", *whole), pool.submit(link, "alone", *alone):
+                job.result()
+        super().__init__()
+
+    def linked_bytes(self) -> tuple[int, int]:
+        """Flash and RAM of the model with libgcc and one stream's state, by the linker."""
+        command = [_found(self._machine.prefix, "size"), self._folder / "alone"]
+        listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        text, data, bss = map(int, listing.splitlines()[1].split()[:3])
+        return text + data, data + bss
+
+    def measure(
+        self, call: Callable[[int], np.ndarray], likely_stack_bytes: int
+    ) -> tuple[np.ndarray, Effort]:
+        """What `call(repeats)` gives and takes for one repeat, without setting up."""
+        efforts: list[Effort] = []
+        self._efforts = efforts
+        self._painted_bytes = min(2 * likely_stack_bytes + 8192, _STACK_BYTES // 2)
+        try:
+            call(0)
+            idle = sum(effort.instructions for effort in efforts)
+            result = call(1)
+        finally:
+            self._efforts = None
+        instructions = sum(effort.instructions for effort in efforts) - 2 * idle
+        return result, Effort(instructions, max(effort.stack_bytes for effort in efforts))
+
+    def _call(
+        self, function: str, x: np.ndarray, y: np.ndarray, count: int, piece: int, repeats: int
+    ) -> np.ndarray:
+        if x.nbytes + y.nbytes + 8 > _ARENA_BYTES:
+            require(
+                len(x) > 1 and len(x) == len(y) and not function.startswith("callDetect"),
+                f"an emulated stream or row takes at most {_ARENA_BYTES:,} bytes, in and out.",
+            )
+            for part_x, part_y in zip(np.array_split(x, 2), np.array_split(y, 2), strict=True):
+                self._call(function, part_x, part_y, count * len(part_x) // len(x), piece, repeats)
+            return y
+        traces = self._efforts is not None
+        head = [self._functions.index(function), count, piece, repeats, x.nbytes, y.nbytes]
+        head.append(self._painted_bytes // 4 * traces)
+        with tempfile.TemporaryDirectory(dir=self._folder) as folder:
+            Path(folder, "request").write_bytes(np.array(head, "<u4").tobytes() + x.tobytes())
+            self._emulate(folder, traces)
+            answer = Path(folder, "answer").read_bytes()
+            y[...] = np.frombuffer(answer, y.dtype, offset=4).reshape(y.shape)
+            if self._efforts is not None:
+                with Path(folder, "trace").open() as trace:
+                    stack_bytes = int.from_bytes(answer[:4], "little")
+                    self._efforts.append(Effort(_instructions(trace), stack_bytes))
+        return y
+
+    def _emulate(self, folder: str, traces: bool) -> None:
+        board, emulator = self._machine.board, self._machine.emulator.program
+        command = [self._emulator, *(["-d", "in_asm,exec,nochain", "-D", "trace"] * traces)]
+        command += [*board, *_BOARD_OPTIONS, "-kernel", "../whole"] if board else ["../whole"]
+        try:
+            ran = subprocess.run(
+                command,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=self._time_limit,
+            )
+        except subprocess.TimeoutExpired:
+            raise Kan2cError(
+                f"{emulator} was ended after {self._time_limit:g} s.",
+                "The code hangs, or it needs a longer --time-limit.",
+            ) from None
+        if ran.returncode:
+            cause = "the processor faulted" if ran.returncode == _FAULT else ran.stderr.strip()
+            raise Kan2cError(
+                f"the code failed in {emulator}: {printable(cause or ran.returncode, 300)}.",
+                "Check that --cflags suit the target, and that the files were not edited.",
+            )
+
+
+def _found(tool: Tool, suffix: str = "") -> str:
+    if path := shutil.which(tool.program + suffix):
+        return path
+    raise Kan2cError(
+        f"{tool.program}{suffix} was not found.",
+        f"On Debian or Ubuntu: apt-get install {tool.package}",
+    )
+
+
+def _instructions(trace: Iterable[str]) -> int:
+    """QEMU lists a block's instructions when it is translated, and then names it at each run.
+
+    Only the model's and libgcc's symbols have an underscore.
+    """
+    lengths: dict[str, int] = {}
+    listed = total = 0
+    for line in trace:
+        if line.startswith("Trace"):
+            _, _, block, _, *symbol = line.split()
+            if listed:
+                lengths[block], listed = listed, 0
+            if block not in lengths:
+                raise Kan2cError("this QEMU cannot disassemble, so it cannot count instructions.")
+            total += lengths[block] * (not symbol or "_" in symbol[0])
+        else:
+            listed += line.startswith("0x")
+    return total
