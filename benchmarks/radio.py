@@ -34,7 +34,7 @@ def compiled(name, folder):
     started = time.perf_counter()
     result = kan2c.compile(MODELS / f"{name}.pt", folder / name)
     seconds, report = time.perf_counter() - started, result.report
-    print(f"{name}.pt: {report['precision']}, {report['simd_flash_bytes']:,} bytes of tables")
+    print(f"{name}.pt: {report['precision']}, {report['table_bytes']:,} bytes of tables")
     return result, result.build(), reached(f"{name}.pt compiles in, s", seconds, at_most=30)
 
 
@@ -73,7 +73,7 @@ def decoders(folder):
         reached("speed over Golay", times[GOLAY] / ours, at_least=3),
         reached("speed over the int8 MLP", times[INT8_MLP] / ours, at_least=8),
         reached("time of single calls over batches", single / ours, at_most=2),
-        reached("KB of tables", code.report["simd_flash_bytes"] / 1000, at_most=220),
+        reached("KB of tables", code.report["table_bytes"] / 1000, at_most=220),
         reached("speed of ae_paper.pt over ae.pt", ours / times["ae_paper.pt, C"], at_least=0.5),
         reached(
             "time of NumPy over Golay",

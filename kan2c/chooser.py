@@ -8,19 +8,21 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from kan2c.arrays import Float64
+from kan2c.backends.c_memory import Limits
+from kan2c.backends.c_source import CSource
 from kan2c.backends.numpy_source import numpy_source
 from kan2c.budget import judges
 from kan2c.budget.judges import Behaviour, Outcome
 from kan2c.calibration import Calibration, calibrations
 from kan2c.compiled import load_module
 from kan2c.compiler.program import Program
-from kan2c.compiler.tasks import wrap
+from kan2c.compiler.tasks import Wrapper, wrap
 from kan2c.errors import Kan2cError
 from kan2c.integer.forms import Form, Forms
 from kan2c.integer.lowering import lower
@@ -33,6 +35,7 @@ from kan2c.targets import Target
 INTEGERS = ("int8", "int16")  # at equal cost, the later is taken
 _PEAK_ERROR = {"int16": 5e-3, "int8": 5e-2}
 _AIMS = [0.2, 0.5, 1.0]  # shares of a default budget, of which the first that can be had is taken
+_BYTE_PRICES = [0, 0.1, 1e3]  # in instructions
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,20 +56,30 @@ class Choice:
 
 
 def choose(
-    model: Model, precision: str | None, budget: float | None, data: Float64 | None, target: Target
+    model: Model,
+    precision: str | None,
+    budget: float | None,
+    data: Float64 | None,
+    target: Target,
+    limits: Limits,
 ) -> Choice | None:
-    """Without a `precision`, either will do, and None means that neither holds."""
+    """Without a `precision`, either will do, and None means that neither holds.
+
+    If nothing holds within the `limits`, the result is the smallest program that holds.
+    """
     precisions = [precision] if precision else INTEGERS
     default = judges.CHANGED if model.task else _PEAK_ERROR[precisions[-1]]
     allowed = budget or (judges.EXTRA_ERRORS if model.link else default)
     shares = [1.0] if budget or model.link else _AIMS
     tried: list[Choice] = []
     for calibration in calibrations(model, data):
-        search = _Search(calibration, allowed, target)
-        for share in shares:
+        search = _Search(calibration, allowed, target, limits)
+        rounds = [(search.fitting, share) for share in shares] + [(search.small, 1)] * bool(limits)
+        for plans, share in rounds:
             best = None
             for each in precisions:
-                for choice in search.trials(each, share, best.cost if best else math.inf):
+                cheaper = [plan for plan in plans(each) if not best or plan.cost <= best.cost]
+                for choice in _search(cheaper, functools.partial(search.measured, each), share):
                     tried.append(choice)
                     best = choice if choice.outcome.cost <= share else best
             if best:
@@ -84,7 +97,10 @@ def choose(
 
 
 class _Search:
-    def __init__(self, calibration: Calibration, budget: float, target: Target) -> None:
+    def __init__(
+        self, calibration: Calibration, budget: float, target: Target, limits: Limits
+    ) -> None:
+        self._target, self._limits = target, limits
         self._calibration, self._budget, model = calibration, budget, calibration.model
         rows = np.vstack(calibration.rows(Purpose.FITTING))
         rows = rows[np.random.default_rng(0).permutation(len(rows))]
@@ -98,24 +114,42 @@ class _Search:
         }
         sets = calibration.rows(Purpose.JUDGING)
         self._judge = judges.program_judge(model, sets, budget, Purpose.JUDGING)
-        self._plans = functools.cache(self._list_plans)
-        self._measured = functools.cache(self._measure)
+        self._offers = functools.cache(self._list_forms)
+        self.fitting = functools.cache(self._fitting)
+        self.measured = functools.cache(self._measure)
 
-    def trials(self, precision: str, share: float, most_cost: float) -> Iterator[Choice]:
-        """Each that uses at most `share` of the budget is cheaper than the one before."""
-        plans = [plan for plan in self._plans(precision) if plan.cost <= most_cost]
-        return _search(plans, functools.partial(self._measured, precision), share)
+    def _list_forms(self, precision: str) -> list[list[Form]]:
+        return [forms.all(precision) for forms in self._forms.values()]
 
-    def _list_plans(self, precision: str) -> list[_Plan]:
-        plans = [_Plan(0, 0, ())]
-        for forms in self._forms.values():
-            plans = _frontier(plans, forms.all(precision))
-        return plans
+    def small(self, precision: str) -> list[_Plan]:
+        """Here a plan's cost is its size."""
+        plans = _plans(self._offers(precision), _BYTE_PRICES[-1])
+        return [replace(plan, cost=sum(f.table_bytes for f in plan.forms)) for plan in plans]
 
-    def _measure(self, precision: str, plan: _Plan) -> Choice:
+    def _fitting(self, precision: str) -> list[_Plan]:
+        if not self._limits:
+            return _plans(self._offers(precision), 0)
+        most = self._limits.flash_bytes or math.inf
+        offers = [[f for f in forms if f.table_bytes < most] for forms in self._offers(precision)]
+        plans = {plan.forms: plan for price in _BYTE_PRICES for plan in _plans(offers, price)}
+        fitting = [plan for plan in plans.values() if self._fits(precision, plan)]
+        costs, errors = np.reshape([(plan.cost, plan.error) for plan in fitting], (-1, 2)).T
+        return [fitting[index] for index in _frontier(costs, errors)]
+
+    def _fits(self, precision: str, plan: _Plan) -> bool:
+        if sum(form.table_bytes for form in plan.forms) > (self._limits.flash_bytes or math.inf):
+            return False
+        source = CSource(*self._lowered(precision, plan), "candidate", self._target)
+        return not self._limits.exceeded(source.memory())
+
+    def _lowered(self, precision: str, plan: _Plan) -> tuple[Program, Wrapper | None]:
         model, span = self._calibration.model, self._calibration.span
         program = lower(model, span, precision, self._stages, plan.forms)
-        module = load_module("candidate", numpy_source(program, wrap(model.task, program)))
+        return program, wrap(model.task, program)
+
+    def _measure(self, precision: str, plan: _Plan) -> Choice:
+        program, wrapper = self._lowered(precision, plan)
+        module = load_module("candidate", numpy_source(program, wrapper))
         texts = {number: form.text for number, form in zip(self._forms, plan.forms, strict=True)}
         outcome = self._judge(Behaviour.of_kernel(module))
         return Choice(program, texts, plan.cost, self._budget, outcome, self._calibration)
@@ -127,17 +161,31 @@ def _reader(model: Model, last: bool) -> Reader:
     return "sign" if isinstance(model.task, Detector) else "argmax" if model.task else "values"
 
 
-def _frontier(plans: list[_Plan], forms: list[Form]) -> list[_Plan]:
-    """Each plan with one more layer, by rising cost, where that buys a clearly lower error."""
-    costs = np.add.outer([plan.cost for plan in plans], [form.cost for form in forms])
-    errors = np.add.outer([plan.error for plan in plans], [form.error for form in forms])
-    frontier, least = [], math.inf
-    for index in np.lexsort([errors.ravel(), costs.ravel()]):
-        p, f = divmod(index, len(forms))
-        if errors[p, f] < 0.97 * least:
-            least = errors[p, f]
-            frontier.append(_Plan(costs[p, f], least, (*plans[p].forms, forms[f])))
-    return frontier
+def _plans(offers: list[list[Form]], byte_price: float) -> list[_Plan]:
+    """A form for each layer, in the order of their cost plus `byte_price` for a byte of table."""
+
+    def price(*forms: Form) -> float:
+        return sum(form.cost + byte_price * form.table_bytes for form in forms)
+
+    plans = [_Plan(0, 0, ())]
+    for forms in offers:
+        prices = np.add.outer([price(*plan.forms) for plan in plans], [*map(price, forms)])
+        errors = np.add.outer([plan.error for plan in plans], [form.error for form in forms])
+        pairs = [divmod(index, len(forms)) for index in _frontier(prices.ravel(), errors.ravel())]
+        plans = [
+            _Plan(plans[p].cost + forms[f].cost, errors[p, f], (*plans[p].forms, forms[f]))
+            for p, f in pairs
+        ]
+    return plans
+
+
+def _frontier(costs: Float64, errors: Float64) -> Iterator[int]:
+    """By rising cost, where that buys a clearly lower error."""
+    least = math.inf
+    for index in np.lexsort([errors, costs]):
+        if errors[index] < 0.97 * least:
+            least = errors[index]
+            yield index
 
 
 def _search(
@@ -145,6 +193,7 @@ def _search(
 ) -> Iterator[Choice]:
     """A bisection from the cheap end, since large tables are slow to try.
 
+    Each that uses at most `share` of the budget is cheaper than the one before.
     A change may also do better than its likely error says, so the best bargains below get a turn.
     """
     failed, held, stride = -1, len(plans), max(1, len(plans) // 8)

@@ -1,17 +1,18 @@
 """A model lowered to a program, and the facts about it that `inspect` and report.json give."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
+from kan2c.backends.c_memory import Limits
 from kan2c.backends.c_source import CSource
 from kan2c.budget.judges import check_budget
 from kan2c.chooser import INTEGERS, Choice, choose
 from kan2c.compiler.lower import lower
 from kan2c.compiler.program import Sum
 from kan2c.compiler.tasks import wrap
-from kan2c.errors import require
+from kan2c.errors import Kan2cError, require
 from kan2c.integer.kernels import BoundedSum
 from kan2c.model import Detector, Model
 from kan2c.network.layers import Edges, Layer
@@ -28,6 +29,7 @@ class Settings:
     budget: float | None = None
     target: Target = TARGETS["host"]
     lowering: str = "auto"
+    limits: Limits = field(default_factory=Limits)
 
     def __post_init__(self) -> None:
         require(self.lowering in ("auto", "score"), "the lowering must be auto or score.")
@@ -58,13 +60,21 @@ class Compilation:
         self.lowered = to_pieces(model, self.scores) if self.lowering == "score" else model
         self.choice: Choice | None = None
         if settings.chooses(model):
-            self.choice = choose(model, settings.precision, settings.budget, scoring.data, target)
+            self.choice = choose(
+                model, settings.precision, settings.budget, scoring.data, target, settings.limits
+            )
         if self.choice:
             self.program = self.choice.program
         else:
             self.program = lower(self.lowered.network, literal=self.lowering == "score")
         self.wrapper = wrap(self.lowered.task, self.program)
         self.c_source = CSource(self.program, self.wrapper, name, target)
+        if excess := " and ".join(settings.limits.exceeded(self.c_source.memory())):
+            subject = "the smallest program within the budget" if self.choice else "float32 code"
+            remedy = "--budget" if settings.chooses(model) else "use --precision int16"
+            raise Kan2cError(
+                f"on {target.name}, {subject} takes {excess}.", f"Raise the limit, or {remedy}."
+            )
 
     def facts(self) -> dict[str, Any]:
         model, operations = self.model, self.program.operations()

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from kan2c.backends.numpy_source import numpy_source
-from kan2c.backends.rendering import inert
+from kan2c.backends.rendering import inert, render
 from kan2c.budget.judges import make_judge
 from kan2c.compilation import Compilation
 from kan2c.compiled import constants_digest, load_module
 from kan2c.measure.accuracy import Error, integer_probes, measure_error, probe_sets
 from kan2c.output import GENERATOR
 
+CMAKE_FILE = "CMakeLists.txt"
 _SELF_TEST_VALUES = 256  # inputs and outputs together; they go on the stack
 
 
@@ -24,7 +25,8 @@ def generate(compilation: Compilation) -> dict[str, bytes]:
     c_text, python_text = c_source.source(), numpy_source(compilation.program, compilation.wrapper)
     module = load_module(name, python_text)
 
-    golden_rows = int(np.clip(_SELF_TEST_VALUES // (network.inputs + network.outputs), 3, 35))
+    outputs, tested = (1, module.decode) if c_source.fuses_argmax else (network.outputs, module.run)
+    golden_rows = int(np.clip(_SELF_TEST_VALUES // (network.inputs + outputs), 3, 35))
     if choice := compilation.choice:
         error = {"budget_used": round(choice.outcome.cost, 2), "measured": choice.outcome.text}
         probes = integer_probes(compilation.program.precision, network.inputs, golden_rows, seed=0)
@@ -51,10 +53,12 @@ def generate(compilation: Compilation) -> dict[str, bytes]:
     texts = {
         f"{name}.h": c_source.header(),
         f"{name}.c": c_text,
-        f"{name}_test.c": c_source.self_test(golden, module.run(golden)),
+        f"{name}_test.c": c_source.self_test(golden, tested(golden)),
         f"{name}.py": python_text,
     }
     files = {file: _banner(file, report) + text for file, text in texts.items()}
+    cmake = render(f"c/{CMAKE_FILE}", name=name)
+    files[CMAKE_FILE] = f"# {GENERATOR}. Regenerate instead of editing.\n{cmake}"
     files["report.json"] = json.dumps(report, indent=2) + "\n"
     return {file: text.encode("ascii") for file, text in files.items()}
 
@@ -75,9 +79,9 @@ def _banner(file: str, report: dict[str, Any]) -> str:
             for assumption in report["assumptions"]
         ),
         *([f"Error    {report['error']['measured']}"] if "budget" in report else []),
-        f"Cost     {report['operations']} operations a row, in {report['precision']}",
-        f"Memory   about {report['flash_bytes']} bytes of flash, {report['ram_bytes']} of state and "
-        f"{report['stack_bytes']} of stack on {report['target']}; no heap",
+        f"Cost     {report['operations']} operations a row, in {report['precision']}, for {report['target']}",
+        f"Memory   {report['table_bytes']} bytes of tables, {report['ram_bytes']} of state, "
+        f"about {report['stack_bytes']} of stack, no heap",
     ]
     if file.endswith(".py"):
         return "".join(f"# {line}".rstrip() + "\n" for line in lines)

@@ -25,16 +25,23 @@ def _explained(place: Path) -> Iterator[None]:
         ) from error
 
 
-def check_writable(path: Path, mark: str = GENERATED_MARK) -> None:
-    """Refuse to replace a file that lacks `mark` near its start. Call it before long work too."""
+def is_users(path: Path, mark: str = GENERATED_MARK) -> bool:
+    """Whether a file is there that lacks `mark` near its start."""
     with _explained(path):
-        if path.exists():
-            with path.open("rb") as file:
-                if mark.encode() not in file.read(1024):
-                    raise Kan2cError(
-                        f"{printable(path, 500)} exists and was not written by kan2c.",
-                        "Choose another place, or move the file.",
-                    )
+        if not path.exists():
+            return False
+        with path.open("rb") as file:
+            return mark.encode() not in file.read(1024)
+
+
+def check_writable(path: Path, mark: str = GENERATED_MARK) -> None:
+    """Refuse to replace a file of the user's. Call it before long work too."""
+    if is_users(path, mark):
+        raise Kan2cError(
+            f"{printable(path, 500)} exists and was not written by kan2c.",
+            "Choose another place, or move the file.",
+        )
+    with _explained(path):
         nearest = next(folder for folder in path.absolute().parents if folder.exists())
         tempfile.TemporaryFile(dir=nearest).close()
 

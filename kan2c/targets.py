@@ -18,9 +18,15 @@ class Product(NamedTuple):
 SHORTS, BYTES, SLIM_BYTES = Product(2), Product(4), Product(4, slim=True)
 
 
-class Code(NamedTuple):
-    a: float
-    b: float
+class CodeSizes(NamedTuple):
+    """Bytes of machine code for each part, fitted to gcc 12 at -O2."""
+
+    loop: float = 0
+    step: float = 0  # of integer arithmetic
+    shorts: float = 0  # a word of weights
+    bytes: float = 0
+    float_step: float = 0
+    float_library: float = 0
 
 
 @dataclass(frozen=True)
@@ -32,9 +38,9 @@ class Target:
     lookup_nodes: int  # the most that it looks up in registers, for a row in each lane
     dot_cost: dict[Product, float]  # of a word of weights
     byte_cost: float  # of a byte of table, which has to be stored and fetched
-    line_rows: int  # samples that a stream takes between moves of its history
     machine: machines.Machine | None = None
-    code: Code | None = None
+    code: CodeSizes | None = None
+    has_dsp: bool = False
 
     _LOCATING = 20
 
@@ -57,23 +63,25 @@ class Target:
         return inputs * (self._LOCATING / self.lanes + min(by_rows, by_lanes) + stored)
 
 
-def _scalar(name: str, machine: machines.Machine, dots: tuple[float, float], code: Code) -> Target:
-    return Target(name, 1, 0, dict(zip([SHORTS, BYTES], dots, strict=True)), 5e-3, 8, machine, code)
+_THUMB_1 = CodeSizes(25, 5, 23, 26, 16.6, 2970)
+_THUMB_2 = CodeSizes(24, 3.7, 8.2, 20, 8.9, 0)
+_RISC_V = CodeSizes(37, 4.8, 17.5, 40, 15.5, 4290)
 
 
-_DSP_DOTS, _THUMB_2 = (2, 5), Code(1, 0)
+def _with_dsp(name: str, machine: machines.Machine) -> Target:
+    return Target(name, 1, 0, {SHORTS: 2, BYTES: 5.5}, 5e-3, machine, _THUMB_2, has_dsp=True)
+
+
 TARGETS = {
     target.name: target
     for target in [
-        Target("host", 16, 32, {SHORTS: 1, BYTES: 1.5, SLIM_BYTES: 1.2}, 1e-3, 128),
-        _scalar("cortex-m0", machines.CORTEX_M0, (9, 18), Code(1, 0)),
-        _scalar("cortex-m4", machines.CORTEX_M4, _DSP_DOTS, _THUMB_2),
-        _scalar("cortex-m7", machines.CORTEX_M7, _DSP_DOTS, _THUMB_2),
-        _scalar("cortex-m33", machines.CORTEX_M33, _DSP_DOTS, _THUMB_2),
-        _scalar("rv32imc", machines.RV32IMC, (8, 16), Code(1, 0)),
-        Target(
-            "aarch64", 4, 32, {SHORTS: 5, BYTES: 5, SLIM_BYTES: 4}, 1e-3, 128, machines.AARCH64, Code(1, 0)
-        ),
+        Target("host", 16, 32, {SHORTS: 1, BYTES: 1.5, SLIM_BYTES: 1.2}, 1e-3),
+        Target("cortex-m0", 1, 0, {SHORTS: 9, BYTES: 17}, 5e-3, machines.CORTEX_M0, _THUMB_1),
+        _with_dsp("cortex-m4", machines.CORTEX_M4),
+        _with_dsp("cortex-m7", machines.CORTEX_M7),
+        _with_dsp("cortex-m33", machines.CORTEX_M33),
+        Target("rv32imc", 1, 0, {SHORTS: 7, BYTES: 14}, 5e-3, machines.RV32IMC, _RISC_V),
+        Target("aarch64", 4, 32, {SHORTS: 5, BYTES: 5, SLIM_BYTES: 4}, 1e-3, machines.AARCH64),
     ]
 }
 

@@ -16,3 +16,9 @@
 #else
 #define KAN2C_INLINE static inline
 #endif
+
+#if defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8)
+#define KAN2C_UNROLL_ALWAYS _Pragma("GCC unroll 16")
+#else
+#define KAN2C_UNROLL_ALWAYS
+#endif

@@ -4,10 +4,17 @@
 #else
 #define KAN2C_ALIGNED
 #endif
-#if KAN2C_LANES > 1 && (defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8))
-#define KAN2C_UNROLL _Pragma("GCC unroll 16")
+#if KAN2C_LANES > 1
+#define KAN2C_UNROLL KAN2C_UNROLL_ALWAYS
 #else
 #define KAN2C_UNROLL
+#endif
+
+/* Other processors have too few registers for it. */
+#if KAN2C_LANES > 1 || defined(KAN2C_DOT)
+#define KAN2C_UNROLL_SUMS KAN2C_UNROLL_ALWAYS
+#else
+#define KAN2C_UNROLL_SUMS
 #endif
 
 /* -DKAN2C_TABLE_SECTION='".name"' puts every table into that section. */

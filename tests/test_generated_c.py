@@ -118,7 +118,7 @@ def test_a_layer_too_wide_for_a_block_of_rows():
     rng = np.random.default_rng(0)
     model = as_model(edges(rng, 2, 5000, grid=1, degree=1), edges(rng, 5000, 2, grid=1, degree=1))
     compiled = kan2c.compile(model)
-    assert compiled.report["simd_ram_bytes"] < 128 * 1024
+    assert compiled.report["stack_bytes"] < 128 * 1024
     assert_same_bits(compiled, compiled.build(), inputs(model.network, 21))
 
 

@@ -6,7 +6,15 @@ import numpy as np
 
 from kan2c.arrays import Int32
 from kan2c.backends import c_layout
-from kan2c.backends.c_layout import LOOKUP_ENTRIES, TILE_OUTPUTS, WIDEST_VECTOR, Layout, indices
+from kan2c.backends.c_layout import (
+    LOOKUP_ENTRIES,
+    STRIP_VECTORS,
+    TILE_OUTPUTS,
+    WIDEST_VECTOR,
+    Layout,
+    Lines,
+    indices,
+)
 from kan2c.compiler.lower import NARROW_OUTPUTS
 from kan2c.compiler.program import Kernel
 from kan2c.integer.kernels import Curves, Matrix, Pack, Shapes, Standardise, Window
@@ -15,6 +23,7 @@ from kan2c.targets import Target
 _LANES_OUTPUTS = 64  # a matrix up to here is as fast in lanes, and saves two transpositions
 _SPELLED_OUT = 256  # places in a window that are written into the code
 _UNROLLED = 16
+_VECTOR_LINE_ROWS, _SCALAR_LINE_ROWS = 128, 16
 _LEAD_BYTES = 8 * WIDEST_VECTOR
 
 
@@ -24,15 +33,12 @@ def layout(kernel: Kernel, target: Target, decides: bool) -> Layout:
     return chosen if target.lanes > 1 else replace(chosen, lane_tables={})
 
 
-def line_entry_bytes(target: Target) -> int:
-    """Every feature fits 16 bits, but vectors load words."""
-    return 4 if target.lanes > 1 else 2
-
-
 def _layout(kernel: Kernel, target: Target, decides: bool) -> Layout:
     match kernel:
         case Curves() | Matrix():
-            plain = _curves(kernel) if isinstance(kernel, Curves) else _matrix(kernel)
+            plain = (
+                _curves(kernel, target) if isinstance(kernel, Curves) else _matrix(kernel, target)
+            )
             if not decides or kernel.width < TILE_OUTPUTS:
                 return plain
             scratch = plain.simd_scratch_bytes + _LEAD_BYTES
@@ -41,15 +47,24 @@ def _layout(kernel: Kernel, target: Target, decides: bool) -> Layout:
             counts = indices(np.bincount(kernel.columns))
             return Layout({"counts": counts, "nodes": _words(kernel.nodes)}, "lanes")
         case Window():
-            line = kernel.history + target.line_rows + WIDEST_VECTOR * (target.lanes > 1)
-            places = indices(kernel.columns * line + kernel.history - kernel.lags)
-            tables = {"places": places} if len(places) > _SPELLED_OUT else {}
-            return Layout(tables, "lanes", line=line, places=places)
+            lines = _lines(kernel, target.lanes > 1)
+            tables = {"places": lines.places} if len(lines.places) > _SPELLED_OUT else {}
+            return Layout(tables, "lanes", lines=lines)
         case Pack():
             return Layout({"columns": indices(kernel.columns)}, None)
         case Standardise():
             return Layout({}, "rows")
     return c_layout.layout(kernel)
+
+
+def _lines(kernel: Window, vectors: bool) -> Lines:
+    """Vectors take many rows at once, as words. Row by row, a line may slide into the next."""
+    columns, wait = kernel.x.width, 0 if vectors else int(kernel.lags.min())
+    length = kernel.history - wait + (_VECTOR_LINE_ROWS + WIDEST_VECTOR if vectors else 1)
+    places = indices(kernel.columns * length + kernel.history - kernel.lags)
+    if vectors:
+        return Lines(length, columns * length, 4, _VECTOR_LINE_ROWS, wait, places)
+    return Lines(length, columns * length + _SCALAR_LINE_ROWS, 2, _SCALAR_LINE_ROWS, wait, places)
 
 
 def _words(fields: Int32) -> Int32:
@@ -58,13 +73,16 @@ def _words(fields: Int32) -> Int32:
     return narrow.view("<i4")[..., 0].astype(np.int32)
 
 
-def _curves(kernel: Curves) -> Layout:
+def _curves(kernel: Curves, target: Target) -> Layout:
     nodes = _words(kernel.nodes)
-    tiles, cached = c_layout.tiles(nodes)
+    tile = TILE_OUTPUTS if target.lanes > 1 else STRIP_VECTORS
+    tiles, cached = c_layout.tiles(nodes, tile)
     by_rows = Layout(
         {"start": kernel.start, "tiles": tiles},
         "rows",
         cached_inputs=cached,
+        tile=tile,
+        adds_rows=target.lanes == 1,
         simd_scratch_bytes=12 * kernel.x.width,
     )
     if kernel.width > NARROW_OUTPUTS or nodes.shape[1] > LOOKUP_ENTRIES:
@@ -73,11 +91,13 @@ def _curves(kernel: Curves) -> Layout:
     return replace(by_rows, batch="lanes", lane_tables={"lookups": lookups}, looks_up=True)
 
 
-def _matrix(kernel: Matrix) -> Layout:
+def _matrix(kernel: Matrix, target: Target) -> Layout:
     words = _words(kernel.weights.reshape(-1, kernel.fields, kernel.width).swapaxes(1, 2))
     unrolled = kernel.x.width <= _UNROLLED
     # A single call streams the table, and a prefetcher follows only so many load instructions.
     tile = TILE_OUTPUTS // 2 if unrolled else TILE_OUTPUTS
+    if target.lanes == 1:  # there, unrolling is worth its flash only beside a large table
+        tile, unrolled = STRIP_VECTORS, unrolled and kernel.width >= 8 * TILE_OUTPUTS
     tiles, cached = c_layout.tiles(words.reshape(-1, 1 + kernel.pairs_words, kernel.width), tile)
     narrow = kernel.width <= _LANES_OUTPUTS
     start = {"start": kernel.start} if narrow or kernel.start.any() else {}
@@ -87,4 +107,5 @@ def _matrix(kernel: Matrix) -> Layout:
         cached_inputs=cached,
         tile=tile,
         unrolled=unrolled,
+        adds_rows=target.lanes == 1,
     )

@@ -30,9 +30,22 @@ Schedule = Literal["rows", "lanes"]
 
 WIDEST_VECTOR = 16
 LOOKUP_ENTRIES = 32  # the most that the `lookup` primitive indexes
-TILE_OUTPUTS = 128  # eight of the widest vectors
+STRIP_VECTORS = 8  # of sums that are held at once
+TILE_OUTPUTS = STRIP_VECTORS * WIDEST_VECTOR
 PREPARED_INPUTS = 32  # inputs whose basis values are held at once
 _TILE_BYTES = 30 * 1024  # of table in use at once: most of a level 1 cache
+
+
+@dataclass(frozen=True)
+class Lines:
+    """What a stream keeps: a line for each column. They slide along, and now and then move back."""
+
+    length: int
+    entries: int  # of all lines, with their room to slide
+    entry_bytes: int
+    rows: int  # between moves
+    wait: int  # samples that are held before they are used
+    places: np.ndarray  # of what a row reads
 
 
 @dataclass(frozen=True)
@@ -48,9 +61,9 @@ class Layout:
     looks_up: bool = False  # in lanes, so it needs the `lookup` primitive
     simd_scratch_bytes: int = 0  # more of them, in vector code
     unrolled: bool = False  # the loop over a strip's inputs
+    adds_rows: bool = False  # scalar integer code, where a primitive takes a strip's sums at once
     fuses_argmax: bool = False
-    line: int = 0  # words that it keeps of each column of a stream
-    places: np.ndarray | None = None  # in those lines, of what it reads
+    lines: Lines | None = None
 
 
 def layout(kernel: Kernel) -> Layout:

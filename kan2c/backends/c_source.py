@@ -19,6 +19,7 @@ from kan2c.network.formula_text import term_text
 from kan2c.network.functions import Function
 from kan2c.targets import Target
 
+_GNU_LITTLE = "defined(__GNUC__) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__"
 _NEON = "defined(__ARM_NEON) && defined(__AARCH64EL__)"
 # Each header applies under its condition, until one has defined a vector; failing that, portable.h.
 VECTOR_HEADERS = (
@@ -31,7 +32,9 @@ VECTOR_HEADERS = (
     (_NEON, "{}/neon.h"),
 )
 SCALAR_HEADERS = (
-    ("defined(__ARM_FEATURE_SIMD32) && defined(__arm__) && defined(__GNUC__)", "integer/dsp.h"),
+    (f"{_GNU_LITTLE} && defined(__ARM_FEATURE_DSP) && defined(__thumb2__)", "integer/dsp.h"),
+    (f"{_GNU_LITTLE} && defined(__ARM_ARCH_6M__) && defined(__OPTIMIZE__)", "integer/thumb1.h"),
+    (f"{_GNU_LITTLE} && !defined(KAN2C_ADD_ROW)", "integer/fields.h"),
 )
 _COUNTING_BITS = ("shift_left", "shift_right", "saturate")  # their second operand is no vector
 _WRAPPER_BYTES = 128 * 1024
@@ -49,8 +52,9 @@ class CSource:
             c_integer_layout.layout(kernel, target, decodes and kernel is program.kernels[-1])
             for kernel in program.kernels
         ]
+        self.fuses_argmax = self._layouts[-1].fuses_argmax
         # A batch goes through a buffer of windows or of scores.
-        stores_scores = wrapper and not self._layouts[-1].fuses_argmax
+        stores_scores = wrapper and not self.fuses_argmax
         self._scores_bytes = 4 * program.outputs if stores_scores else 0
         detects = wrapper is not None and wrapper.template == "detector"
         self._wrapper_row_bytes = self._scores_bytes + 4 * program.inputs * detects
@@ -108,7 +112,7 @@ class CSource:
             family=family,
             headers=[
                 (condition, header.format(family))
-                for condition, header in VECTOR_HEADERS * bool(self._batches) + SCALAR_HEADERS
+                for condition, header in (VECTOR_HEADERS if self._batches else SCALAR_HEADERS)
                 if header.rpartition("/")[0] in ("", "{}", family)
             ],
             program=program,
@@ -123,10 +127,11 @@ class CSource:
         return self._named(text)
 
     def self_test(self, x: np.ndarray, y: np.ndarray) -> str:
+        """Where the argmax is fused, `y` holds decisions: scores would not fit a small stack."""
         integer = self._program.reads is not None
         inputs, outputs = (initialiser(v if integer else v.view(np.uint32)) for v in (x, y))
-        text = render("c/self_test.c", rows=len(x), x=inputs, y=outputs, integer=integer)
-        return self._named(text)
+        context = {"integer": integer, "decodes": self.fuses_argmax}
+        return self._named(render("c/self_test.c", rows=len(x), x=inputs, y=outputs, **context))
 
     def _wrapping(self, extension: str) -> str | None:
         if not (wrapper := self._wrapper):
@@ -136,11 +141,10 @@ class CSource:
             table=_table,
             program=self._program,
             block_rows=self._wrapper_rows,
-            fused=self._layouts[-1].fuses_argmax,
+            fused=self.fuses_argmax,
             window=next((k for k in self._program.kernels if isinstance(k, Window)), None),
-            line=max(layout.line for layout in self._layouts),
-            line_type=f"int{8 * c_integer_layout.line_entry_bytes(self._target)}_t",
-            line_rows=self._target.line_rows,
+            lines=next((layout.lines for layout in self._layouts if layout.lines), None),
+            vectors=bool(self._batches),
             **vars(wrapper),
         )
 

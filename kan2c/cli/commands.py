@@ -10,12 +10,13 @@ import kan2c
 from kan2c.cli import summaries
 from kan2c.cli.ber import ber
 from kan2c.cli.import_options import import_options
-from kan2c.cli.parameters import COUNT, given, json_option
+from kan2c.cli.parameters import COUNT, emulator_options, given, json_option, parsed, size
 from kan2c.cli.simplify import prune, symbolic
 from kan2c.cli.train import train
-from kan2c.errors import Kan2cError, printable
+from kan2c.errors import Kan2cError, listed, printable
 from kan2c.targets import TARGETS
 
+_size = parsed(size, "bytes, such as 4096, 24K or 1M")
 _epsilon_option = click.option(
     "--epsilon", type=float, help="The error that Q allows.  [default: 0.01]"
 )
@@ -59,6 +60,10 @@ main.add_command(symbolic)
 @click.option(
     "--target", type=click.Choice(list(TARGETS)), help="What to tune for.  [default: host]"
 )
+@click.option("--max-flash", metavar="BYTES", callback=_size, help="Such as 24K, which is 24,576.")
+@click.option(
+    "--max-ram", metavar="BYTES", callback=_size, help="For a stream's state and the stack."
+)
 @click.option(
     "--lowering",
     type=click.Choice(["auto", "score"]),
@@ -85,9 +90,10 @@ def compile(model: str, output: str | None, name: str | None, **options: Any) ->
     "For integer code, inputs alone will do.",
 )
 @click.option("--trials", type=COUNT, help="Symbols or blocks for a radio model to decide.")
-def verify(model: str, directory: str, data: str | None, trials: int | None) -> None:
+@emulator_options
+def verify(model: str, directory: str, **options: Any) -> None:
     """Build the C in DIR, and check it against NumPy and against MODEL."""
-    verification = kan2c.verify(model, directory, data, trials)
+    verification = kan2c.verify(model, directory, **given(options))
     click.echo(verification)
     if not verification:
         failed = [check.name for check in verification.checks if not check.passed]
@@ -111,19 +117,24 @@ def inspect(model: str, as_json: bool, **options: Any) -> None:
 @main.command()
 @click.argument("directories", metavar="DIR...", nargs=-1, required=True)
 @click.option("--rows", type=int, help="Batch size.  [default: up to 16384]")
-@click.option("--seconds", default=0.3, show_default=True, help="Time spent on each figure.")
+@click.option("--seconds", type=float, help="Time spent on each figure.  [default: 0.3]")
+@emulator_options
 @json_option
-def bench(directories: tuple[str, ...], rows: int | None, seconds: float, as_json: bool) -> None:
-    """Time compiled folders on one thread."""
-    results = {directory: kan2c.bench(directory, rows, seconds) for directory in directories}
+def bench(directories: tuple[str, ...], as_json: bool, on: str | None, **options: Any) -> None:
+    """Time compiled folders on one thread, or count their instructions and bytes on a target."""
+    options, emulates = given(options), on not in (None, "host")
+    if strays := options.keys() & ({"rows", "seconds"} if emulates else {"time_limit"}):
+        option = min(strays).replace("_", "-")
+        raise Kan2cError(f"--{option} has no use {'with' if emulates else 'without'} --on TARGET.")
+    results: dict[str, Any] = {
+        d: kan2c.footprint(d, str(on), **options) if emulates else kan2c.bench(d, **options)
+        for d in directories
+    }
     if as_json:
-        click.echo(
-            json.dumps({d: [*map(asdict, timings)] for d, timings in results.items()}, indent=2)
-        )
-        return
-    for directory, timings in results.items():
-        click.echo(
-            f"{printable(directory, 500)}\n  {'':28}{'rows a call':>12}{'ns a row':>14}  spread"
-        )
-        for t in timings:
-            click.echo(f"  {t.interface:28}{t.rows:12,}{t.ns_per_row:14,.1f}{t.spread:8.0%}")
+        click.echo(json.dumps(results, indent=2, default=asdict))
+    else:
+        for directory, result in results.items():
+            click.echo(printable(directory, 500))
+            click.echo(result if emulates else summaries.timings(result))
+    if emulates and (wrong := [d for d, result in results.items() if result.differing_values]):
+        raise Kan2cError(f"on {on}, the C does not give NumPy's bits in {listed(wrong)}.")

@@ -1,9 +1,13 @@
 """Kinds of option that several commands take."""
 
+import re
+import shlex
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
+
+from kan2c.targets import TARGETS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -47,6 +51,32 @@ def count(text: str) -> int:
 
 
 COUNT = click.types.FuncParamType(count)
+
+
+def size(text: str) -> int:
+    """As in a linker script."""
+    if not (match := re.fullmatch(r"\s*(0x[0-9a-f]+|\d+\.?\d*)\s*([km]?)i?b?\s*", text.lower())):
+        raise ValueError(text)
+    number = int(match[1], 16) if "x" in match[1] else float(match[1])
+    return int(number * {"": 1, "k": 1 << 10, "m": 1 << 20}[match[2]])
+
+
+def emulator_options(command: Command) -> Command:
+    options = [
+        click.option(
+            "--on", type=click.Choice(list(TARGETS)), help="Cross-build, and run in an emulator."
+        ),
+        click.option(
+            "--cflags",
+            metavar="FLAGS",
+            callback=parsed(shlex.split, "flags with matching quotes"),
+            help="Added after -O2 and the target's own.",
+        ),
+        click.option(
+            "--time-limit", type=float, help="Seconds for each run of the emulator.  [default: 120]"
+        ),
+    ]
+    return stacked(options, command)
 
 
 def ftn_options(command: Command) -> Command:

@@ -1,10 +1,14 @@
 """Results as text for a terminal."""
 
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kan2c.errors import printable
+
+if TYPE_CHECKING:
+    from kan2c.measure.timing import Timing
 
 _LAYER_COSTS = (
     "score {nonlinearity_score:,}; {stored_pieces:,} stored pieces; "
@@ -49,12 +53,25 @@ def _assumptions(facts: dict[str, Any]) -> list[tuple[str, str]]:
 def _costs(facts: dict[str, Any]) -> list[tuple[str, str]]:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in facts["operations_by_kind"].items())
     score = f"{facts['nonlinearity_score']:,}, beside {facts['stored_pieces']:,} stored pieces"
+    code = facts["flash_bytes"] - facts["table_bytes"]
     return [
         ("Score", f"{score} and {facts['multiply_adds']:,} multiply-adds"),
         ("Operations", f"{facts['operations']:,} a row in {facts['precision']} ({kinds})"),
-        ("Flash", f"{facts['flash_bytes']:,} bytes, of which {facts['table_bytes']:,} are tables"),
-        ("RAM", f"{facts['ram_bytes']:,} bytes of state, and {facts['stack_bytes']:,} of stack"),
+        (
+            "Flash",
+            f"{facts['table_bytes']:,} bytes of tables"
+            + f", and about {code:,} of code" * bool(code),
+        ),
+        (
+            "RAM",
+            f"{facts['ram_bytes']:,} bytes of state, and about {facts['stack_bytes']:,} of stack",
+        ),
     ]
+
+
+def timings(results: Iterable["Timing"]) -> str:
+    lines = [f"  {t.interface:28}{t.rows:12,}{t.ns_per_row:14,.1f}{t.spread:8.0%}" for t in results]
+    return "\n".join([f"  {'':28}{'rows a call':>12}{'ns a row':>14}  spread", *lines])
 
 
 def inspection(facts: dict[str, Any]) -> str:
@@ -73,16 +90,17 @@ def inspection(facts: dict[str, Any]) -> str:
 def compilation(report: dict[str, Any], model: str, directory: Path) -> str:
     name, folder = report["name"], printable(shlex.quote(str(directory)), 500)
     in_c, in_python = _CALLS[report["task"]]
-    data = " --data FILE" * _needs_data(report)
+    options = " --data FILE" * _needs_data(report)
+    options += f" --on {report['target']}" * (report["target"] != "host")
     rows = [
         *_assumptions(report),
         *(_choices(report) if "budget" in report else _float_errors(report)),
         *([("Pieces", report["lowering_error"])] if "lowering_error" in report else []),
         *_costs(report),
-        ("Wrote", f"{name}.h, {name}.c, {name}.py, {name}_test.c and report.json in {folder}"),
+        ("Wrote", f"{name}.h, {name}.c, {name}.py, {name}_test.c and more in {folder}"),
         ("C", in_c.format(m=name, **report)),
         ("Python", f"import {name}; {in_python.format(m=name)}"),
-        ("Check", f"kan2c verify {printable(shlex.quote(model), 500)} {folder}{data}"),
+        ("Check", f"kan2c verify {printable(shlex.quote(model), 500)} {folder}{options}"),
     ]
     return f"{_title(report)}\n{_aligned(rows)}"
 

@@ -30,6 +30,7 @@ _LARGEST_SHAPE = 2 ** (_SHAPE_WIDTH.bits - 1) / ONE
 class Form:
     text: str
     cost: float
+    table_bytes: int
     error: float  # an energy
     build: Callable[[Builder, Words], Words]
 
@@ -66,13 +67,14 @@ class Forms:
             misses = (energies * self._refitted(segments)[1][self._full.groups]).sum(axis=1)
             kept = (wholes > misses.mean()) | (np.arange(len(wholes)) == wholes.argmax())
             inputs = int(kept.sum())
-            if 4 * inputs * (segments + 1) * self._outputs > _MOST_TABLE_BYTES:
+            if (size := 4 * inputs * (segments + 1) * self._outputs) > _MOST_TABLE_BYTES:
                 return
             cost = self._target.curves(inputs, segments + 1, self._outputs)
             cost += self._target.packing(inputs) * (self._streams or not kept.all())
             yield Form(
                 f"cubic pieces on {segments} segments{self._dropped(inputs)}",
                 cost,
+                size,
                 float(np.where(kept, misses, wholes).sum()),
                 functools.partial(self._build_curves, segments, np.flatnonzero(kept)),
             )
@@ -110,6 +112,7 @@ class Forms:
         pairs, which = np.unique(np.column_stack([groups, ranks]), axis=0, return_inverse=True)
         words = -(-count // fields)
         cost = self._target.packing(count) + self._target.matrix(words, self._outputs, product)
+        size = 4 * words * self._outputs
         text = f"a matrix of {32 // fields}-bit weights on "
         curves = expansion.shapes[pairs[:, 0], :, pairs[:, 1]]
         if expansion is not self._full:
@@ -119,7 +122,7 @@ class Forms:
             segments, miss = self._shape_segments(inputs, ranks, lost)
             sizes = np.sqrt(expansion.energies[inputs, ranks])
             shapes, spans = self._shapes(segments, pairs, curves, which, sizes)
-            lost += miss
+            lost, size = lost + miss, size + 4 * len(pairs) * (segments + 1)
             cost += self._target.shapes(len(np.unique(groups)), segments + 1, len(pairs))
             text += f"{count} terms of {len(pairs)} shared shapes of {segments} segments"
         text += self._dropped(len(np.unique(inputs)))
@@ -143,6 +146,7 @@ class Forms:
             yield Form(
                 text + ", without a bias" * (not biased),
                 cost + self._target.matrix(1, self._outputs, SHORTS) * biased,
+                size + 4 * self._outputs * biased,
                 lost + quantised(biased, 32 // fields).error,
                 functools.partial(build, biased),
             )

@@ -1,6 +1,6 @@
 """Kernels on 32-bit words. Integer sums are exact in any order, since each has a proven bound."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,6 +54,9 @@ class Curves(BoundedSum, _Interpolating):
     @property
     def stored_pieces(self) -> int:
         return self.edges * int(self.nodes.shape[1] - 1)
+
+    def only(self, outputs: Indices) -> "Curves":
+        return replace(self, start=self.start[outputs], nodes=self.nodes[:, :, outputs])
 
     def _reach(self) -> np.ndarray:
         return np.asarray(ONE * curve_bounds(self.nodes).sum(axis=0))
@@ -143,6 +146,9 @@ class Matrix(BoundedSum):
     @property
     def stored_pieces(self) -> int:
         return int(self.weights.size)
+
+    def only(self, outputs: Indices) -> "Matrix":
+        return replace(self, start=self.start[outputs], weights=self.weights[:, outputs])
 
     def _reach(self) -> np.ndarray:
         return np.asarray(self.largest_feature * np.abs(self.weights).sum(axis=0, dtype=float))

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from kan2c.compiler.program import Multiply, Program, Scaling, Vector
+from kan2c.compiler.program import Kernel, Multiply, Program, Scaling, Select, Vector
 from kan2c.errors import require
 from kan2c.integer import routines
 from kan2c.integer.forms import Form
-from kan2c.integer.kernels import LARGEST_NODE, Standardise
+from kan2c.integer.kernels import LARGEST_NODE, Curves, Matrix, Pack, Standardise
 from kan2c.integer.routines import CODE_BITS, Width
 from kan2c.integer.survey import Stage
 from kan2c.integer.words import CODE, Builder, Span, Words
@@ -49,8 +49,19 @@ def lower(
         owners += [number] * (len(builder.kernels) - len(owners))
     # An encoder's symbols are what the decoder takes. Of the scores, only the order matters.
     writes = reads if isinstance(model.task, Autoencoder) else _scaling(x, "int32")
-    kernels, writes = tuple(builder.kernels), replace(writes, type="int32")
+    kernels, writes = _without_dead_sums(builder.kernels), replace(writes, type="int32")
     return Program(inputs, kernels, tuple(owners), reads, writes, isinstance(model.task, Detector))
+
+
+def _without_dead_sums(kernels: list[Kernel]) -> tuple[Kernel, ...]:
+    """A layer that drops inputs spares the one before it those outputs."""
+    for number, reader in enumerate(kernels[1:]):
+        sums = kernels[number]
+        if isinstance(sums, Curves | Matrix) and isinstance(reader, Select | Pack):
+            read, columns = np.unique(reader.columns, return_inverse=True)
+            kernels[number] = sums.only(read)
+            kernels[number + 1] = replace(reader, x=Vector(number + 1, len(read)), columns=columns)
+    return tuple(kernels)
 
 
 def _scaling(x: Words, type: str) -> Scaling:

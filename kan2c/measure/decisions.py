@@ -24,11 +24,12 @@ _Trial = tuple[np.ndarray | None, np.ndarray, np.ndarray, int]
 
 
 def check_decisions(
-    model: Model, compiled: Compiled, builds: list[Library], trials: int | None
+    model: Model, compiled: Compiled, builds: list[Library], trials: int | None, most_trials: int
 ) -> list[Check]:
+    """`most_trials` limits only the default."""
     detects, budget = isinstance(model.task, Detector), compiled.report.get("budget", 0)
     unit = "symbols" if detects else "blocks"
-    trials = trials or (1 << 19 if detects else 1 << 14)
+    trials = trials or min(most_trials, 1 << 19 if detects else 1 << 14)
     checks = []
     if isinstance(model.task, Autoencoder):
         checks.append(_encoder(model.task, compiled, builds))

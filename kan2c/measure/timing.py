@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from kan2c.compiled import Compiled
 from kan2c.errors import Kan2cError
+from kan2c.toolchain.host import NATIVE_FLAGS
 
 _BATCH_VALUES = 1 << 21
 _ROUNDS = 7
@@ -48,7 +49,11 @@ def repeated(function: Callable[..., object], *arguments: object) -> Callable[[i
 
 
 def bench(
-    compiled: Compiled | str | os.PathLike[str], rows: int | None = None, seconds: float = 0.3
+    compiled: Compiled | str | os.PathLike[str],
+    rows: int | None = None,
+    seconds: float = 0.3,
+    *,
+    cflags: Sequence[str] = (),
 ) -> list[Timing]:
     """Time a compiled folder on one thread, on random inputs within its range.
 
@@ -58,7 +63,7 @@ def bench(
     """
     if not isinstance(compiled, Compiled):
         compiled = Compiled(compiled)
-    library = compiled.build()
+    library = compiled.build([*NATIVE_FLAGS, *cflags])
     if rows is None:
         rows = int(np.clip(_BATCH_VALUES // max(library.inputs, library.outputs), 16, 16384))
     if not 0 < rows * max(library.inputs, library.outputs) <= 2**28 or seconds <= 0:

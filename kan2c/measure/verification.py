@@ -1,7 +1,10 @@
 """Checks a compiled folder against the model that it should compute."""
 
 import itertools
+import sys
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +19,41 @@ from kan2c.measure.budgets import check_within_budget, saturation_notes
 from kan2c.measure.checks import Check, Verification, differing_values
 from kan2c.measure.data import holds_only_inputs, read_inputs, read_pairs
 from kan2c.measure.decisions import check_decisions
+from kan2c.measure.footprint import measure_footprint
 from kan2c.model import Model
 from kan2c.network.layers import Network
 from kan2c.symbolic.piecewise import to_pieces
 from kan2c.symbolic.score import Scoring, score_layers
+from kan2c.targets import find_target
+from kan2c.toolchain.emulated import EmulatedLibrary
 from kan2c.toolchain.host import NATIVE_FLAGS
 from kan2c.toolchain.library import Library
 
 _OTHER_MODEL = "Name the model that this folder was compiled from."
+_EMULATED_OPERATIONS = 1 << 28  # for each check
 _EXTREMES = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 1e10, -1e10, 0.0, -0.0, 1e-42], "f")
 
 
+@dataclass(frozen=True)
+class Platform:
+    """Where the C is built and run."""
+
+    target: str
+    flags: Sequence[str]
+    time_limit: float
+
+    def builds(self, compiled: Compiled) -> dict[str, Library]:
+        """On this machine, both its vector code and the portable code."""
+        if find_target(self.target).machine:
+            return {self.target: compiled.emulate(self.target, self.flags, self.time_limit)}
+        flags = {"native": NATIVE_FLAGS, "portable": ("-O2", f"-D{compiled.name.upper()}_PORTABLE")}
+        with ThreadPoolExecutor() as pool:
+            built = pool.map(compiled.build, [[*own, *self.flags] for own in flags.values()])
+            return dict(zip(flags, built, strict=True))
+
+
 def verify_folder(
-    model: Model, compiled: Compiled, data: Path | None, trials: int | None
+    model: Model, compiled: Compiled, data: Path | None, trials: int | None, platform: Platform
 ) -> Verification:
     network = model.network
     if compiled.task != model.task_name:
@@ -42,7 +67,13 @@ def verify_folder(
         pairs = read_pairs(data, network.inputs, network.outputs)
     data_rows = pairs[0] if pairs else read_inputs(data, model)
     lowered = _as_lowered(model, compiled)
-    builds = _builds(compiled, network)
+    builds = platform.builds(compiled)
+    _check_sizes(compiled, builds.values(), network)
+    emulated, most_rows = builds.get(platform.target), sys.maxsize
+    if emulated:
+        # Without an FPU, an operation takes dozens of instructions.
+        effort = compiled.report["operations"] * (1 if compiled.is_integer else 16)
+        most_rows = max(8, _EMULATED_OPERATIONS // max(1, effort))
     rows = int(np.clip(2**21 // max(network.shape), 256, 4096))
     sets = probe_sets(network, rows, seed=1)
     inputs = {kind: x for kind, (x, _) in sets.items()}
@@ -56,7 +87,10 @@ def verify_folder(
 
     checks = [_constants(compiled)]
     for label, library in builds.items():
-        checks.append(_same_bits(label, library, compiled.module, inputs, outputs))
+        few = [
+            {kind: v[: most_rows // 8] for kind, v in each.items()} for each in (inputs, outputs)
+        ]
+        checks.append(_same_bits(label, library, compiled.module, *few))
     counted, notes = 0, []
     if compiled.is_integer:
         checks.append(check_within_budget(model, compiled, data_rows))
@@ -79,11 +113,13 @@ def verify_folder(
         advice = "the model is undefined on every probe; give it inputs that it takes, with --data"
         checks.append(Check("coverage", False, advice))
     if model.task:
-        checks += check_decisions(lowered, compiled, list(builds.values()), trials)
+        checks += check_decisions(lowered, compiled, list(builds.values()), trials, most_rows)
     if lowered is not model:
         judge = make_judge(model, None if pairs is None or model.link else pairs[0], None)
         notes.append("The reference above is the model's linear pieces.")
         notes.append(f"Against the model itself: {judge(lowered).text}.")
+    if isinstance(emulated, EmulatedLibrary):
+        notes.append(str(measure_footprint(compiled, emulated, platform.target)))
     return Verification(tuple(checks), tuple(notes))
 
 
@@ -110,13 +146,9 @@ def _as_lowered(model: Model, compiled: Compiled) -> Model:
     return to_pieces(model, score_layers(model, scoring))
 
 
-def _builds(compiled: Compiled, network: Network) -> dict[str, Library]:
-    """Both, since a microcontroller runs the portable code and this machine its SIMD."""
-    flags = {"native": NATIVE_FLAGS, "portable": ("-O2", f"-D{compiled.name.upper()}_PORTABLE")}
-    with ThreadPoolExecutor() as pool:
-        builds = dict(zip(flags, pool.map(compiled.build, flags.values()), strict=True))
+def _check_sizes(compiled: Compiled, builds: Iterable[Library], network: Network) -> None:
     for sizes in [(compiled.module.INPUTS, compiled.module.OUTPUTS)] + [
-        (library.inputs, library.outputs) for library in builds.values()
+        (library.inputs, library.outputs) for library in builds
     ]:
         if sizes != (network.inputs, network.outputs):
             raise Kan2cError(
@@ -124,7 +156,6 @@ def _builds(compiled: Compiled, network: Network) -> dict[str, Library]:
                 f"and the model {network.inputs} to {network.outputs}.",
                 _OTHER_MODEL,
             )
-    return builds
 
 
 def _with_extremes(x: Float32) -> Float32:

@@ -58,12 +58,16 @@ class EmulatedLibrary(Library):
         (self._folder / "state.c").write_text(f'#include "{name}.h"\n{state}\n')
 
         def link(image: str, *arguments: str | Path) -> None:
-            command = [gcc, *machine.flags, "-O2", *flags, "-iquote", directory.absolute()]
-            command += ["-nostdlib", "-static", "-Wl,--build-id=none", model, *arguments]
-            build([*command, "-lgcc", "-o", self._folder / image])
+            command = [gcc, *machine.flags, "-O2", *flags, "-iquote", str(directory.absolute())]
+            command += ["-nostdlib", "-static", "-Wl,--build-id=none"]
+            build([*command, model, *arguments, "-lgcc", "-o", self._folder / image])
 
-        whole = [*others, self._folder / "driver.c", *machine.link_flags, "-Wl,-e,serve"]
-        alone = [self._folder / "state.c", f"-D{name.upper()}_NO_FLOAT", "-Wl,-e,0"]
+        whole = [
+            *map(str, [*others, self._folder / "driver.c"]),
+            *machine.link_flags,
+            "-Wl,-e,serve",
+        ]
+        alone = [str(self._folder / "state.c"), f"-D{name.upper()}_NO_FLOAT", "-Wl,-e,0"]
         with ThreadPoolExecutor() as pool:
             for job in pool.submit(link, "whole", *whole), pool.submit(link, "alone", *alone):
                 job.result()
@@ -71,7 +75,7 @@ class EmulatedLibrary(Library):
 
     def linked_bytes(self) -> tuple[int, int]:
         """Flash and RAM of the model with libgcc and one stream's state, by the linker."""
-        command = [_found(self._machine.prefix, "size"), self._folder / "alone"]
+        command = [_found(self._machine.prefix, "size"), str(self._folder / "alone")]
         listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         text, data, bss = map(int, listing.splitlines()[1].split()[:3])
         return text + data, data + bss

@@ -16,6 +16,7 @@ class Machine:
     emulator: Tool
     semihosting: str  # the instructions that ask the emulator for a service
     registers: tuple[str, str]  # that hold the service's number and its arguments
+    move: str = "mov"
     link_flags: tuple[str, ...] = ()
     board: tuple[str, ...] = ()  # a Cortex-M's emulator options; others run as a process
 
@@ -28,8 +29,8 @@ def _cortex_m(flags: str, board: str, boot: int, ram: int) -> Machine:
         Tool("qemu-system-arm", "qemu-system-arm"),
         "bkpt 0xab",
         ("r0", "r1"),
-        (f"-Wl,--section-start=.vectors={boot:#x},-Ttext={ram:#x}",),
-        ("-machine", *board.split()),
+        link_flags=(f"-Wl,--section-start=.vectors={boot:#x},-Ttext={ram:#x}",),
+        board=("-machine", *board.split()),
     )
 
 
@@ -46,6 +47,7 @@ RV32IMC = Machine(
     Tool("qemu-riscv32", "qemu-user"),
     ".balign 16; .option push; .option norvc; slli x0, x0, 31; ebreak; srai x0, x0, 7; .option pop",
     ("a0", "a1"),
+    "mv",
     # No start-up code sets the global pointer, so nothing may lie within its reach.
     ("-Wl,--defsym=__global_pointer$=0x70000000",),
 )

@@ -1,5 +1,7 @@
-/* Arm's DSP extension: two 16-bit products in one instruction. The rest is portable C. */
+/* Thumb-2 with the DSP extension: two 16-bit products in one instruction. */
 #define KAN2C_DOT
+#define KAN2C_ADD_ROW
+#define kan2c_saturate(x, bits) __extension__({ int32_t held; __asm__("ssat %0, %1, %2" : "=r"(held) : "i"(bits), "r"(x)); held; })
 
 KAN2C_INLINE int32_t kan2c_dot2(int32_t sum, int32_t a, int32_t b)
 {
@@ -14,4 +16,29 @@ KAN2C_INLINE int32_t kan2c_odd_bytes(int32_t x) { int32_t pair; __asm__("sxtb16 
 KAN2C_INLINE int32_t kan2c_dot4(int32_t sum, int32_t a, int32_t b)
 {
     return kan2c_dot2(kan2c_dot2(sum, kan2c_even_bytes(a), kan2c_even_bytes(b)), kan2c_odd_bytes(a), kan2c_odd_bytes(b));
+}
+
+/* In one piece, since compilers neither pair the loads nor keep them beside their use. */
+KAN2C_INLINE void kan2c_add_row2(int32_t *sums, int32_t x, int32_t low, int32_t high, const int32_t *row, size_t n)
+{
+    typedef uint64_t __attribute__((may_alias, aligned(4))) two_words;
+    (void)low, (void)high;
+    KAN2C_UNROLL_ALWAYS
+    for (size_t o = 0; o + 1 < n; o += 2) {
+        int32_t a, b;
+        __asm__ volatile("ldrd %2, %3, %5\n\tsmlad %0, %2, %4, %0\n\tsmlad %1, %3, %4, %1"
+                         : "+r"(sums[o]), "+r"(sums[o + 1]), "=&r"(a), "=&r"(b) : "r"(x), "o"(*(const two_words *)(row + o)));
+    }
+    if (n % 2) sums[n - 1] = kan2c_dot2(sums[n - 1], x, row[n - 1]);
+}
+
+KAN2C_INLINE void kan2c_add_row4(int32_t *sums, int32_t x, const int32_t *row, size_t n, int is_signed)
+{
+    const int32_t even = kan2c_even_bytes(x), odd = kan2c_odd_bytes(x);
+    (void)is_signed;
+    KAN2C_UNROLL_ALWAYS
+    for (size_t o = 0; o < n; ++o) {
+        sums[o] = kan2c_dot2(kan2c_dot2(sums[o], even, kan2c_even_bytes(row[o])), odd, kan2c_odd_bytes(row[o]));
+        __asm__ volatile("" : "+r"(sums[o]));
+    }
 }

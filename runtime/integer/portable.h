@@ -21,13 +21,13 @@ KAN2C_INLINE int32_t kan2c_mask(int32_t x, int32_t bits) { return x & bits; }
 KAN2C_INLINE int32_t kan2c_max(int32_t a, int32_t b) { return a < b ? b : a; }
 KAN2C_INLINE int32_t kan2c_if_less(int32_t a, int32_t b, int32_t then, int32_t otherwise) { return a < b ? then : otherwise; }
 
+#ifndef KAN2C_DOT
 KAN2C_INLINE int32_t kan2c_saturate(int32_t x, int bits)
 {
     const int32_t top = ((int32_t)1 << (bits - 1)) - 1;
     return x > top ? top : x < ~top ? ~top : x;
 }
 
-#ifndef KAN2C_DOT
 KAN2C_INLINE int32_t kan2c_dot2(int32_t sum, int32_t a, int32_t b) { return sum + (int32_t)(int16_t)a * (int16_t)b + (a >> 16) * (b >> 16); }
 
 KAN2C_INLINE int32_t kan2c_dot4(int32_t sum, int32_t a, int32_t b)
@@ -37,3 +37,18 @@ KAN2C_INLINE int32_t kan2c_dot4(int32_t sum, int32_t a, int32_t b)
 #endif
 
 KAN2C_INLINE int32_t kan2c_interpolate(int32_t sum, int32_t left, int32_t from, int32_t right, int32_t to) { return kan2c_dot2(kan2c_dot2(sum, left, from), right, to); }
+
+/* Adds the products of the fields of x with those of each of n words. `low` and `high` are x's halves. */
+#ifndef KAN2C_ADD_ROW
+KAN2C_INLINE void kan2c_add_row2(int32_t *sums, int32_t x, int32_t low, int32_t high, const int32_t *row, size_t n)
+{
+    (void)low, (void)high;
+    for (size_t o = 0; o < n; ++o) sums[o] = kan2c_dot2(sums[o], x, row[o]);
+}
+
+KAN2C_INLINE void kan2c_add_row4(int32_t *sums, int32_t x, const int32_t *row, size_t n, int is_signed)
+{
+    (void)is_signed;
+    for (size_t o = 0; o < n; ++o) sums[o] = kan2c_dot4(sums[o], x, row[o]);
+}
+#endif
