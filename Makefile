@@ -18,7 +18,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
-	$(BIN)/python benchmarks/radio.py; missed=$$?; $(BIN)/python benchmarks/peers.py && exit $$missed
+	missed=0; for each in radio firmware peers; do $(BIN)/python benchmarks/$$each.py || missed=1; done; exit $$missed
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

@@ -79,7 +79,8 @@ def _banner(file: str, report: dict[str, Any]) -> str:
             for assumption in report["assumptions"]
         ),
         *([f"Error    {report['error']['measured']}"] if "budget" in report else []),
-        f"Cost     {report['operations']} operations a row, in {report['precision']}, for {report['target']}",
+        f"Cost     {report['operations']} operations a row, in {report['precision']}",
+        f"Target   {report['target']}",
         f"Memory   {report['table_bytes']} bytes of tables, {report['ram_bytes']} of state, "
         f"about {report['stack_bytes']} of stack, no heap",
     ]

@@ -30,13 +30,16 @@
 /* The outputs of a tile that are summed at once, in up to eight vectors. */
 #define KAN2C_STRIP(tile) (8 * KAN2C_LANES < (tile) ? 8 * KAN2C_LANES : (tile))
 
+/* What whole vectors leave of n. */
+KAN2C_INLINE size_t kan2c_tail(size_t n) { return n & KAN2C_SLACK; }
+
 KAN2C_INLINE size_t kan2c_min(size_t a, size_t b) { return a < b ? a : b; }
 
 KAN2C_INLINE void kan2c_copy(const kan2c_word *from, kan2c_word *to, size_t n)
 {
     size_t i = 0;
     for (; i + KAN2C_LANES <= n; i += KAN2C_LANES) kan2c_store(to + i, kan2c_load(from + i, KAN2C_LANES), KAN2C_LANES);
-    if (i < n) kan2c_store(to + i, kan2c_load(from + i, n % KAN2C_LANES), n % KAN2C_LANES);
+    if (i < n) kan2c_store(to + i, kan2c_load(from + i, kan2c_tail(n)), kan2c_tail(n));
 }
 
 #if KAN2C_LANES > 1

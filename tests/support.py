@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from kan2c.cli import main
 from kan2c.measure.checks import differing_values
+from kan2c.network import probes
 
 ROOT = Path(__file__).parent.parent
 CHECKPOINTS = ROOT / "tests" / "checkpoints"
@@ -38,6 +39,14 @@ def relative_error(actual, expected):
     rows = np.isfinite(expected).all(axis=1)
     assert rows.sum() >= 10
     return np.abs(actual[rows] - expected[rows]).max() / max(1, np.abs(expected[rows]).max())
+
+
+def awkward_rows(network, rows):
+    rng = np.random.default_rng(0)
+    x = np.vstack([make(network, rows, rng) for make in (probes.on_grid, probes.on_knots)])
+    odd = [np.nan, np.inf, -np.inf, 3e38, -3e38, -0.0, 1e-40, 99]
+    x[: 2 * len(odd), 0] = odd * 2
+    return x
 
 
 def assert_same_bits(compiled, library, x):

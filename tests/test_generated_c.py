@@ -5,10 +5,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from networks import as_model, edges, every_kernel
-from support import FLAGS, PLAIN, STRICT, assert_same_bits, build_and_run, need, run, sources
+from support import (
+    FLAGS,
+    PLAIN,
+    STRICT,
+    assert_same_bits,
+    awkward_rows,
+    build_and_run,
+    need,
+    run,
+    sources,
+)
 
 import kan2c
-from kan2c.network import probes
 
 each_compiler = pytest.mark.parametrize("compiler", ["gcc", "clang"])
 
@@ -18,19 +27,11 @@ def compiled(tmp_path_factory):
     return kan2c.compile(every_kernel(), tmp_path_factory.mktemp("every"), name="m")
 
 
-def inputs(network, rows):
-    rng = np.random.default_rng(0)
-    x = np.vstack([make(network, rows, rng) for make in (probes.on_grid, probes.on_knots)])
-    odd = [np.nan, np.inf, -np.inf, 3e38, -3e38, -0.0, 1e-40, 99]
-    x[: 2 * len(odd), 0] = odd * 2
-    return x
-
-
 @each_compiler
 @pytest.mark.parametrize("flags", FLAGS)
 def test_same_bits_and_no_warnings(compiled, compiler, flags):
     need(compiler)
-    x = inputs(every_kernel().network, 101)
+    x = awkward_rows(every_kernel().network, 101)
     assert np.isfinite(compiled.run(x)).mean() > 0.8
     # ISO mode alone turns off GCC's fused multiply-adds, so it is checked apart from the bits.
     warnings = [flag for flag in STRICT if flag != "-std=c99"]
@@ -119,7 +120,7 @@ def test_a_layer_too_wide_for_a_block_of_rows():
     model = as_model(edges(rng, 2, 5000, grid=1, degree=1), edges(rng, 5000, 2, grid=1, degree=1))
     compiled = kan2c.compile(model)
     assert compiled.report["stack_bytes"] < 128 * 1024
-    assert_same_bits(compiled, compiled.build(), inputs(model.network, 21))
+    assert_same_bits(compiled, compiled.build(), awkward_rows(model.network, 21))
 
 
 def test_a_model_with_no_edges_left():

@@ -1,65 +1,22 @@
 """int16 and int8 code: equal bits, proven bounds and saturation."""
 
-import functools
 import itertools
 from pathlib import Path
 
 import numpy as np
 import pytest
-from networks import as_model, edges, integer_cases, low_rank, thinned
+from integer_builds import BUILDS, assert_c_is_numpy, compilation, probes, written
+from networks import as_model, edges, low_rank, thinned
 from numpy.lib.stride_tricks import sliding_window_view
 from support import FLAGS, STRICT, build_and_run, need, sources
 
 import kan2c
-from kan2c.compilation import Compilation, Settings
 from kan2c.compiler import program
-from kan2c.generation import generate
 from kan2c.integer import kernels
 from kan2c.integer.routines import ONE
-from kan2c.measure.accuracy import integer_probes
 from kan2c.model import Classifier
 from kan2c.network.layers import Affine
 from kan2c.network.probes import on_grid
-from kan2c.output import write_files
-from kan2c.symbolic.score import Scoring
-
-CASES = integer_cases()
-BUILDS = [(case, precision) for case in CASES for precision in ("int16", "int8")]
-
-
-@functools.cache
-def compilation(case, precision):
-    model, budget = CASES[case]
-    budget = budget and max(budget, 0.03 * (precision == "int8"))
-    return Compilation(model, "m", Settings(precision, budget), Scoring())
-
-
-def written(case, precision):
-    write_files(Path("out"), generate(compilation(case, precision)))
-    return kan2c.Compiled("out")
-
-
-def probes(compiled, rows=53):
-    return np.vstack(integer_probes(compiled.report["precision"], compiled.module.INPUTS, rows, 5))
-
-
-def assert_c_is_numpy(compiled, library):
-    module, x = compiled.module, probes(compiled)
-    scores = module.run(x)
-    assert len(np.unique(scores)) > 20
-    assert library.self_test() == 0
-    for piece in (0, 1, 3, 17):
-        np.testing.assert_array_equal(library.run(x, piece), scores)
-        if compiled.task == "detector":
-            np.testing.assert_array_equal(
-                library.detect_soft(x.ravel(), piece), module.detect_soft(x.ravel())
-            )
-            np.testing.assert_array_equal(
-                library.detect(x.ravel(), piece), module.detect(x.ravel())
-            )
-        elif compiled.task != "values":
-            np.testing.assert_array_equal(library.decode(x, piece), scores.argmax(axis=1))
-            np.testing.assert_array_equal(module.decode(x), scores.argmax(axis=1))
 
 
 def test_the_cases_have_every_kind_of_kernel():
@@ -86,11 +43,10 @@ def test_same_bits_and_no_warnings(case, precision):
 @pytest.mark.parametrize(("case", "precision"), BUILDS)
 def test_sanitisers_are_silent_on_extreme_inputs(case, precision):
     """Portable C does every sum in signed arithmetic, where an overflow is caught."""
-    compiled = written(case, precision)
     calls = {
         "values": "",
         "detector": "m_state_t s; m_init(&s); m_detect(&s, x, (uint8_t *)y, rows);",
-    }.get(compiled.task, "m_decode_batch(x, (uint32_t *)y, rows);")
+    }.get(compilation(case, precision).model.task_name, "m_decode_batch(x, (uint32_t *)y, rows);")
     Path("main.c").write_text(f"""
         #include <math.h>
         #include <stdlib.h>
@@ -110,7 +66,8 @@ def test_sanitisers_are_silent_on_extreme_inputs(case, precision):
             }}
             return m_self_test();
         }}""")
-    for flags in ("-DM_PORTABLE", "-march=native"):
+    for target, flags in [("host", "-march=native"), ("host", "-DM_PORTABLE"), ("rv32imc", "-O0")]:
+        compiled = written(case, precision, target)
         sanitisers = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", flags]
         result = build_and_run("gcc", "main.c", *sanitisers, *sources(compiled))
         assert (result.returncode, result.stderr) == (0, "")

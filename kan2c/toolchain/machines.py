@@ -52,7 +52,7 @@ RV32IMC = Machine(
     ("-Wl,--defsym=__global_pointer$=0x70000000",),
 )
 AARCH64 = Machine(
-    Tool("aarch64-linux-gnu-", "gcc-aarch64-linux-gnu"),
+    Tool("aarch64-linux-gnu-", "gcc-aarch64-linux-gnu libc6-dev-arm64-cross"),
     ("-fno-pie", "-fno-stack-protector", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"),
     Tool("qemu-aarch64", "qemu-user"),
     "hlt 0xf000",

@@ -9,8 +9,9 @@
 /* The first of the largest, where NaN is less than anything. */
 KAN2C_INLINE uint32_t kan2c_argmax(const float *scores, uint32_t n)
 {
-    union { uint32_t bits; float real; } best = {0xff800000u};
+    union { uint32_t bits; float real; } best;
     uint32_t winner = 0;
+    best.bits = 0xff800000u;
     for (uint32_t i = 0; i < n; ++i)
         if (scores[i] > best.real) {
             best.real = scores[i];

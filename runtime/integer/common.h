@@ -70,7 +70,7 @@ KAN2C_INLINE uint32_t kan2c_leader(const kan2c_lead *lead)
 KAN2C_INLINE uint32_t kan2c_argmax(const kan2c_word *scores, uint32_t n)
 {
     static const kan2c_word minus_lanes[16] = {0, -1, -2, -3, -4, -5, -6, -7, -8, -9, -10, -11, -12, -13, -14, -15};
-    const uint32_t whole = n - n % KAN2C_LANES;
+    const uint32_t whole = n - (uint32_t)kan2c_tail(n);
     uint32_t winner;
     kan2c_lead lead;
     kan2c_begin(&lead);

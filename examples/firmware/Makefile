@@ -1,0 +1,16 @@
+# `make receiver` or `make codec` compiles a model, builds the firmware and runs it in QEMU.
+PYTHON ?= $(firstword $(wildcard ../../.venv/bin/python) python3)
+BUILD ?= build
+
+.PHONY: receiver codec
+receiver: model = ftn
+codec: model = ae
+
+# -icount ties the timer to the instructions, so a busy host changes nothing.
+receiver codec:
+	"$(PYTHON)" -m kan2c compile ../models/$(model).pt --target cortex-m4 -o "$(BUILD)/$@/model"
+	"$(PYTHON)" record_channel.py "$(BUILD)/$@/model" "$(BUILD)/$@/channel.h"
+	cmake -B "$(BUILD)/$@" --toolchain cortex-m4.cmake -DAPP=$@ -DMODEL=$(model)
+	cmake --build "$(BUILD)/$@"
+	timeout 120 qemu-system-arm -machine mps2-an386 -icount shift=5,sleep=off -semihosting \
+		-display none -serial none -monitor none -kernel "$(BUILD)/$@/$@"

@@ -1,0 +1,58 @@
+"""Integer programs of every kind, which are chosen once for all tests."""
+
+import copy
+import functools
+from pathlib import Path
+
+import numpy as np
+from networks import integer_cases
+
+import kan2c
+from kan2c.backends.c_source import CSource
+from kan2c.compilation import Compilation, Settings
+from kan2c.generation import generate
+from kan2c.measure.accuracy import integer_probes
+from kan2c.output import write_files
+from kan2c.symbolic.score import Scoring
+from kan2c.targets import TARGETS
+
+CASES = integer_cases()
+BUILDS = [(case, precision) for case in CASES for precision in ("int16", "int8")]
+
+
+@functools.cache
+def compilation(case, precision):
+    model, budget = CASES[case]
+    budget = budget and max(budget, 0.03 * (precision == "int8"))
+    return Compilation(model, "m", Settings(precision, budget), Scoring())
+
+
+def written(case, precision, target="host"):
+    """The host's choice, laid out for the target, so that every target gets every kernel."""
+    chosen = copy.copy(compilation(case, precision))
+    chosen.c_source = CSource(chosen.program, chosen.wrapper, "m", TARGETS[target])
+    write_files(Path("out"), generate(chosen))
+    return kan2c.Compiled("out")
+
+
+def probes(compiled, rows=53):
+    return np.vstack(integer_probes(compiled.report["precision"], compiled.module.INPUTS, rows, 5))
+
+
+def assert_c_is_numpy(compiled, library, pieces=(0, 1, 3, 17)):
+    module, x = compiled.module, probes(compiled)
+    scores = module.run(x)
+    assert len(np.unique(scores)) > 20
+    assert library.self_test() == 0
+    for piece in pieces:
+        np.testing.assert_array_equal(library.run(x, piece), scores)
+        if compiled.task == "detector":
+            np.testing.assert_array_equal(
+                library.detect_soft(x.ravel(), piece), module.detect_soft(x.ravel())
+            )
+            np.testing.assert_array_equal(
+                library.detect(x.ravel(), piece), module.detect(x.ravel())
+            )
+        elif compiled.task != "values":
+            np.testing.assert_array_equal(library.decode(x, piece), scores.argmax(axis=1))
+            np.testing.assert_array_equal(module.decode(x), scores.argmax(axis=1))

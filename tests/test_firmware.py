@@ -1,0 +1,220 @@
+"""The C on microcontrollers and 64-bit Arm, under their compilers and QEMU."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from integer_builds import BUILDS, assert_c_is_numpy, written
+from networks import autoencoder, detector, every_kernel
+from support import (
+    CHECKPOINTS,
+    PLAIN,
+    ROOT,
+    STRICT,
+    assert_same_bits,
+    awkward_rows,
+    cli,
+    need,
+    run,
+)
+
+import kan2c
+from kan2c.targets import TARGETS
+
+EMULATED = [name for name, target in TARGETS.items() if target.machine]
+EFFICIENT = CHECKPOINTS / "efficient_65_4_1_training_dict"
+each_target = pytest.mark.parametrize("target", EMULATED)
+
+
+def tool(target, program="gcc"):
+    machine = TARGETS[target].machine
+    need(machine.prefix.program + "gcc")
+    need(machine.emulator.program)
+    return [machine.prefix.program + program, *machine.flags * (program == "gcc")]
+
+
+def succeeds(*command):
+    result = run(*command)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def with_run(body):
+    """A compiled folder whose m_run is replaced."""
+    path = kan2c.compile(PLAIN, "out", name="m", target="cortex-m0").directory / "m.c"
+    head = "void m_run(const m_input_t *x, m_output_t *y)\n{"
+    path.write_text(path.read_text().replace(head, f"{head} {body} return;"))
+    return kan2c.Compiled("out")
+
+
+@each_target
+@pytest.mark.parametrize(("case", "precision"), BUILDS)
+def test_integer_code_gives_the_same_bits(case, precision, target):
+    compiled, turn = written(case, precision, target), BUILDS.index((case, precision))
+    level = ["-O2", "-Os", "-O2", "-O3", "-O0"][(turn + EMULATED.index(target)) % 5]
+    succeeds(*tool(target), *STRICT, "-fsyntax-only", "out/m.c", "out/m_test.c")
+    assert_c_is_numpy(compiled, compiled.emulate(target, [level]), pieces=(1, 17))
+
+
+@each_target
+def test_float_code_gives_the_same_bits(target):
+    compiled = kan2c.compile(every_kernel(), "out", name="m", target=target)
+    succeeds(*tool(target), *STRICT, "-fsyntax-only", "out/m.c")
+    assert_same_bits(compiled, compiled.emulate(target), awkward_rows(every_kernel().network, 19))
+    for model in (detector(), autoencoder()):
+        compiled = kan2c.compile(model, precision="float32", target=target)
+        checks = kan2c.verify(model, compiled, trials=300, on=target).checks
+        assert [check.name for check in checks if not check.passed] == []
+
+
+@pytest.mark.parametrize("case", ["straight_classes", "shared_taps"])
+def test_the_dot_product_extension(case):
+    tool("aarch64")
+    compiled = written(case, "int8", "aarch64")
+    assert_c_is_numpy(compiled, compiled.emulate("aarch64", ["-march=armv8.2-a+dotprod"]))
+
+
+@pytest.mark.parametrize(
+    ("target", "flags"),
+    [
+        ("cortex-m0", "--target=thumbv6m-none-eabi"),
+        ("cortex-m4", "--target=thumbv7em-none-eabihf -mcpu=cortex-m4"),
+        ("rv32imc", "--target=riscv32 -march=rv32imc -mno-relax"),
+        ("aarch64", "--target=aarch64-linux-gnu -fno-pie"),
+    ],
+)
+@pytest.mark.parametrize("case", ["mixed", "shared_taps", "straight_classes"])
+def test_clang(case, target, flags):
+    tool(target)
+    need("clang")
+    compiled = written(case, "int8", target)
+    succeeds("clang", *flags.split(), *STRICT, "-O2", "-ffreestanding", "-c", "out/m.c")
+    Path("out/m.c").write_text("")
+    assert_c_is_numpy(compiled, compiled.emulate(target, [str(Path("m.o").absolute())]), (1, 17))
+
+
+@pytest.mark.parametrize("case", ["mixed", "shared_taps", "straight_classes"])
+def test_code_for_one_processor_runs_on_another(case):
+    tool("cortex-m4")
+    for_host = written(case, "int8")
+    assert_c_is_numpy(for_host, for_host.emulate("cortex-m4"), (17,))
+    for_m4 = written(case, "int8", "cortex-m4")
+    for flags in (["-O2"], ["-O2", "-DM_PORTABLE"]):
+        assert_c_is_numpy(for_m4, for_m4.build([*STRICT, *flags]))
+
+
+@pytest.mark.parametrize("target", ["cortex-m0", "rv32imc"])
+@pytest.mark.parametrize("case", ["mixed", "shared_taps", "codec"])
+def test_integer_code_needs_no_floating_point(case, target):
+    written(case, "int16", target)
+
+    def soft_float_routines(*flags):
+        succeeds(*tool(target), "-O2", *flags, "-nostdlib", "-Wl,-e,0", "out/m.c", "-lgcc")
+        return re.findall(
+            r"__(?:aeabi_[fd]\w+|\w+[sd]f\d?)\b", succeeds(*tool(target, "nm"), "a.out")
+        )
+
+    assert soft_float_routines()
+    assert not soft_float_routines("-DM_NO_FLOAT")
+
+
+def test_tables_go_into_the_named_section():
+    compiled = written("wide", "int16", "cortex-m4")
+    succeeds(*tool("cortex-m4"), "-O2", '-DM_TABLE_SECTION=".far"', "-c", "out/m.c")
+    sizes = dict(
+        re.findall(r"^(\.\S+) +(\d+)", succeeds(*tool("cortex-m4", "size"), "-A", "m.o"), re.M)
+    )
+    assert ".rodata" not in sizes
+    assert int(sizes[".far"]) == pytest.approx(compiled.report["table_bytes"], rel=0.05)
+
+
+def test_the_emulated_m0_traps_an_unaligned_access():
+    tool("cortex-m0")
+    compiled = with_run('__asm__ volatile("ldr r3, [%0]" : : "l"((const char *)x + 1) : "r3");')
+    compiled.emulate("cortex-m4").run([0, 0], 1)
+    with pytest.raises(kan2c.Kan2cError, match="the processor faulted"):
+        compiled.emulate("cortex-m0").run([0, 0], 1)
+
+
+@pytest.mark.parametrize("target", ["cortex-m4", "rv32imc"])
+def test_a_hang_is_ended(target):
+    tool(target)
+    with_run('for (;;) __asm__ volatile("");')
+    result = cli("bench", "out", "--on", target, "--time-limit", 3)
+    assert "was ended after 3 s" in result.stderr
+
+
+@each_target
+def test_instructions_and_stack_are_counted(target):
+    tool(target)
+    with_run('volatile uint32_t deep[500]; deep[0] = 0; __asm__ volatile(".rept 300; nop; .endr");')
+    result = cli("bench", "out", "--on", target, "--json")
+    single = json.loads(result.stdout)["out"]["costs"][0]
+    assert 303 <= single["instructions_per_row"] <= 310
+    assert 2000 <= single["stack_bytes"] <= 2016
+    assert "does not give NumPy's bits" in result.stderr
+    assert cli("verify", PLAIN, "out", "--on", target).exit_code == 1
+
+
+@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4", "rv32imc"])
+@pytest.mark.parametrize("case", ["mixed", "shared_taps", "straight_classes", "codec"])
+def test_the_report_agrees_with_the_linker(case, target):
+    tool(target)
+    compiled = written(case, "int16", target)
+    report, measured = compiled.report, kan2c.footprint(compiled, target)
+    assert report["flash_bytes"] == pytest.approx(measured.flash_bytes, rel=0.1)
+    assert report["ram_bytes"] == measured.ram_bytes
+    assert max(cost.stack_bytes for cost in measured.costs) <= report["stack_bytes"]
+
+
+def test_limits_steer_the_chooser_or_name_the_smallest_size():
+    def compiled(*limits):
+        arguments = ["--precision", "int16", "--target", "cortex-m4", "-o", "out", *limits]
+        return cli("compile", EFFICIENT / "checkpoint.pth", *arguments)
+
+    message = compiled("--max-flash", "4K", "--max-ram", "0x10").stderr
+    assert "flash where 4,096 are allowed and" in message
+    assert not Path("out").exists()
+    smallest = int(re.search(r"takes ([\d,]+)", message)[1].replace(",", ""))
+    assert compiled("--max-flash", smallest).exit_code == 0
+    assert kan2c.Compiled("out").report["flash_bytes"] <= smallest
+    compiled()
+    assert kan2c.Compiled("out").report["flash_bytes"] > 1.2 * smallest
+    assert "float32 code takes" in cli("compile", PLAIN, "--max-flash", "1kB").stderr
+    assert "such as 4096" in cli("compile", PLAIN, "--max-ram", "plenty").stderr
+
+
+def test_a_missing_tool_names_its_package(monkeypatch):
+    kan2c.compile(PLAIN, "out")
+    monkeypatch.setenv("PATH", "")
+    assert "install qemu-user" in cli("verify", PLAIN, "out", "--on", "rv32imc").stderr
+
+
+def test_a_projects_own_cmake_file_is_left_alone():
+    Path("CMakeLists.txt").write_text("project(mine)")
+    kan2c.compile(PLAIN, ".")
+    assert Path("CMakeLists.txt").read_text() == "project(mine)"
+
+
+@pytest.mark.parametrize("target", ["host", "cortex-m4"])
+@pytest.mark.parametrize("case", ["mixed", "shared_taps", "codec", "float32"])
+def test_cppcheck_reports_nothing(case, target):
+    need("cppcheck")
+    if case == "float32":
+        kan2c.compile(detector(), "out", precision="float32", target=target)
+    else:
+        written(case, "int8", target)
+    checks = "--enable=warning,style,performance,portability"
+    succeeds("cppcheck", "-q", checks, "--error-exitcode=1", "out")
+
+
+@pytest.mark.parametrize(("app", "most_errors"), [("receiver", 100), ("codec", 15)])
+def test_example_firmware(app, most_errors):
+    tool("cortex-m4")
+    need("cmake")
+    folders = ["-C", ROOT / "examples" / "firmware", f"BUILD={Path('build').absolute()}"]
+    output = succeeds("make", *folders, f"PYTHON={sys.executable}", app)
+    errors, expected = re.search(r"(\d+) errors in .* NumPy has (\d+)", output).groups()
+    assert 0 < int(errors) == int(expected) < most_errors
