@@ -26,7 +26,14 @@ def test_compile_needs_no_option():
     result = cli("compile", PLAIN)
     assert all(word in result.output for word in ("[2, 5, 1]", "Error", "Flash", "model_run(x, y)"))
     files = contents("compiled/model")
-    assert files.keys() == {"model.h", "model.c", "model.py", "model_test.c", "report.json"}
+    assert files.keys() == {
+        "model.h",
+        "model.c",
+        "model.py",
+        "model_test.c",
+        "CMakeLists.txt",
+        "report.json",
+    }
     nodes = ast.walk(ast.parse(files["model.py"]))
     imports = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
     assert [ast.unparse(node) for node in imports] == ["import numpy as np"]
@@ -59,7 +66,8 @@ def test_inspect_counts():
     assert [layer["edges"] for layer in facts["layers"]] == [10, 5]
     assert facts["stored_pieces"] == 15 * 13
     assert facts["operations_by_kind"]["divides"] == 7  # one for each SiLU
-    assert facts["flash_bytes"] == 4 * (15 * (13 * 4 + 1) + 7 * (12 + 13) + 6)
+    scalar = kan2c.compile(PLAIN, target="cortex-m4").report
+    assert scalar["table_bytes"] == 4 * (15 * (13 * 4 + 1) + 7 * (12 + 13) + 6)
     assert "10 of 10 edges: splines (degree 3, grid 5) + base silu" in cli("inspect", PLAIN).output
 
 

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from support import ROOT, cli
+from support import ROOT, cli, need
 
 
 def blocks(page, language):
@@ -18,9 +18,12 @@ def _examples(_isolated):
 
 
 @pytest.mark.parametrize(
-    "pages", [("importing.md", "verifying.md"), ("symbolic.md",), ("integer.md",)]
+    "pages", [("importing.md", "verifying.md"), ("symbolic.md",), ("integer.md",), ("firmware.md",)]
 )
 def test_commands(pages):
+    if "firmware.md" in pages:
+        need("arm-none-eabi-gcc")
+        need("qemu-system-arm")
     lines = [line for page in pages for line in blocks(page, "sh")[0].splitlines()]
     assert len(lines) > 2
     for line in lines:

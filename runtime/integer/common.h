@@ -21,7 +21,7 @@ KAN2C_INLINE void kan2c_widen(const kan2c_input_t *x, kan2c_word *y, size_t n)
 {
     size_t i = 0;
     for (; i + KAN2C_LANES <= n; i += KAN2C_LANES) kan2c_store(y + i, kan2c_load_inputs(x + i), KAN2C_LANES);
-    for (; i < n; ++i) y[i] = x[i];
+    for (size_t k = 0; k < kan2c_tail(n); ++k) y[i + k] = x[i + k];
 }
 #else
 typedef kan2c_input_t kan2c_read_t;
