@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench papers
 
 demo: $(READY)
 	$(BIN)/kan2c compile examples/models/ftn.pt
@@ -19,6 +19,9 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
 	missed=0; for each in radio firmware peers; do $(BIN)/python benchmarks/$$each.py || missed=1; done; exit $$missed
+
+papers: $(READY)
+	$(BIN)/python benchmarks/papers.py build/papers $(if $(RETRAIN),--retrain)
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

@@ -12,10 +12,13 @@ if TYPE_CHECKING:
     from kan2c.error_rates import ber
     from kan2c.measure.footprint import footprint
     from kan2c.measure.timing import bench
+    from kan2c.metering.runs import energy
+    from kan2c.metering.traces import trace_energy
     from kan2c.model import Model
     from kan2c.pipeline import compile, inspect, verify
     from kan2c.radio.blocks import BlockLink
     from kan2c.radio.ftn import FtnLink
+    from kan2c.reporting import report
     from kan2c.simplification import formula, prune, symbolise
     from kan2c.symbolic.score import function_score
     from kan2c.training.autoencoder import train_autoencoder
@@ -31,14 +34,17 @@ __all__ = [
     "bench",
     "ber",
     "compile",
+    "energy",
     "footprint",
     "formula",
     "function_score",
     "inspect",
     "load",
     "prune",
+    "report",
     "save",
     "symbolise",
+    "trace_energy",
     "train_autoencoder",
     "train_detector",
     "verify",
@@ -53,14 +59,17 @@ _HOMES = {
     "bench": "kan2c.measure.timing",
     "ber": "kan2c.error_rates",
     "compile": "kan2c.pipeline",
+    "energy": "kan2c.metering.runs",
     "footprint": "kan2c.measure.footprint",
     "formula": "kan2c.simplification",
     "function_score": "kan2c.symbolic.score",
     "inspect": "kan2c.pipeline",
     "load": "kan2c.checkpoints.loading",
     "prune": "kan2c.simplification",
+    "report": "kan2c.reporting",
     "save": "kan2c.checkpoints.model_file",
     "symbolise": "kan2c.simplification",
+    "trace_energy": "kan2c.metering.traces",
     "train_autoencoder": "kan2c.training.autoencoder",
     "train_detector": "kan2c.training.detector",
     "verify": "kan2c.pipeline",

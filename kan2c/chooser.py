@@ -14,7 +14,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from kan2c.arrays import Float64
-from kan2c.backends.c_memory import Limits
 from kan2c.backends.c_source import CSource
 from kan2c.backends.numpy_source import numpy_source
 from kan2c.budget import judges
@@ -30,9 +29,8 @@ from kan2c.integer.sums import Reader
 from kan2c.integer.survey import survey
 from kan2c.model import Detector, Model
 from kan2c.radio.seeds import Purpose
-from kan2c.targets import Target
+from kan2c.settings import INTEGERS, Settings
 
-INTEGERS = ("int8", "int16")  # at equal cost, the later is taken
 _PEAK_ERROR = {"int16": 5e-3, "int8": 5e-2}
 _AIMS = [0.2, 0.5, 1.0]  # shares of a default budget, of which the first that can be had is taken
 _BYTE_PRICES = [0, 0.1, 1e3]  # in instructions
@@ -55,26 +53,22 @@ class Choice:
     calibration: Calibration
 
 
-def choose(
-    model: Model,
-    precision: str | None,
-    budget: float | None,
-    data: Float64 | None,
-    target: Target,
-    limits: Limits,
-) -> Choice | None:
-    """Without a `precision`, either will do, and None means that neither holds.
+def choose(model: Model, settings: Settings, data: Float64 | None) -> Choice | None:
+    """Without a precision, either will do, and None means that neither holds.
 
-    If nothing holds within the `limits`, the result is the smallest program that holds.
+    If nothing holds within the limits, the result is the smallest program that holds.
     """
+    precision, budget = settings.precision, settings.budget
     precisions = [precision] if precision else INTEGERS
     default = judges.CHANGED if model.task else _PEAK_ERROR[precisions[-1]]
     allowed = budget or (judges.EXTRA_ERRORS if model.link else default)
     shares = [1.0] if budget or model.link else _AIMS
     tried: list[Choice] = []
     for calibration in calibrations(model, data):
-        search = _Search(calibration, allowed, target, limits)
-        rounds = [(search.fitting, share) for share in shares] + [(search.small, 1)] * bool(limits)
+        search = _Search(calibration, allowed, settings)
+        rounds: list[tuple[Callable[[str], list[_Plan]], float]]
+        rounds = [(search.fitting, share) for share in shares]
+        rounds += [(search.small, 1)] * bool(settings.limits)
         for plans, share in rounds:
             best = None
             for each in precisions:
@@ -88,6 +82,7 @@ def choose(
         return None
     closest = min(tried, key=lambda choice: choice.outcome.cost)
     remedies = ["narrow the input range with --calibrate"] * (data is None and not model.link)
+    remedies += ["drop --lowering dense"] * (settings.lowering == "dense")
     remedies += [f"use --precision {'int16' if precision == 'int8' else 'float32'}"]
     raise Kan2cError(
         f"{precision} cannot meet the budget of {allowed:g}, with a margin for other inputs. "
@@ -97,10 +92,9 @@ def choose(
 
 
 class _Search:
-    def __init__(
-        self, calibration: Calibration, budget: float, target: Target, limits: Limits
-    ) -> None:
-        self._target, self._limits = target, limits
+    def __init__(self, calibration: Calibration, budget: float, settings: Settings) -> None:
+        self._target, self._limits = settings.target, settings.limits
+        self._dense = settings.lowering == "dense"
         self._calibration, self._budget, model = calibration, budget, calibration.model
         rows = np.vstack(calibration.rows(Purpose.FITTING))
         rows = rows[np.random.default_rng(0).permutation(len(rows))]
@@ -108,7 +102,7 @@ class _Search:
         with threadpool_limits(1):
             self._stages = survey(model, calibration.span, rows, calibration.everywhere)
         self._forms = {
-            number: Forms(stage, _reader(model, stage is self._stages[-1]), target)
+            number: Forms(stage, _reader(model, stage is self._stages[-1]), self._target)
             for number, stage in enumerate(self._stages)
             if stage.expansion
         }
@@ -119,7 +113,7 @@ class _Search:
         self.measured = functools.cache(self._measure)
 
     def _list_forms(self, precision: str) -> list[list[Form]]:
-        return [forms.all(precision) for forms in self._forms.values()]
+        return [forms.all(precision, self._dense) for forms in self._forms.values()]
 
     def small(self, precision: str) -> list[_Plan]:
         """Here a plan's cost is its size."""

@@ -1,53 +1,24 @@
 """A model lowered to a program, and the facts about it that `inspect` and report.json give."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from kan2c.backends.c_memory import Limits
 from kan2c.backends.c_source import CSource
-from kan2c.budget.judges import check_budget
-from kan2c.chooser import INTEGERS, Choice, choose
+from kan2c.chooser import Choice, choose
 from kan2c.compiler.lower import lower
 from kan2c.compiler.program import Sum
 from kan2c.compiler.tasks import wrap
-from kan2c.errors import Kan2cError, require
+from kan2c.errors import Kan2cError
 from kan2c.integer.kernels import BoundedSum
 from kan2c.model import Detector, Model
 from kan2c.network.layers import Edges, Layer
 from kan2c.network.probes import input_range
 from kan2c.radio.links import link_to_plain
+from kan2c.settings import Settings
 from kan2c.symbolic.piecewise import to_pieces
 from kan2c.symbolic.score import LayerScore, Scoring, score_layers
-from kan2c.targets import TARGETS, Target
-
-
-@dataclass(frozen=True)
-class Settings:
-    precision: str | None = None
-    budget: float | None = None
-    target: Target = TARGETS["host"]
-    lowering: str = "auto"
-    limits: Limits = field(default_factory=Limits)
-
-    def __post_init__(self) -> None:
-        require(self.lowering in ("auto", "score"), "the lowering must be auto or score.")
-        known = self.precision in (None, "float32", *INTEGERS)
-        require(known, "the precision must be float32, int16 or int8.")
-        check_budget(self.budget)
-        require(
-            self.lowering == "auto" or (self.precision not in INTEGERS and self.budget is None),
-            "--lowering score is float32 with no budget, so that its pieces are the score's.",
-        )
-        require(
-            self.precision != "float32" or self.budget is None,
-            "float32 code is faithful, so it has no use for --budget.",
-        )
-
-    def chooses(self, model: Model) -> bool:
-        asked = self.precision or self.budget or model.link
-        return bool(asked) and self.precision != "float32" and self.lowering == "auto"
 
 
 class Compilation:
@@ -60,9 +31,7 @@ class Compilation:
         self.lowered = to_pieces(model, self.scores) if self.lowering == "score" else model
         self.choice: Choice | None = None
         if settings.chooses(model):
-            self.choice = choose(
-                model, settings.precision, settings.budget, scoring.data, target, settings.limits
-            )
+            self.choice = choose(model, settings, scoring.data)
         if self.choice:
             self.program = self.choice.program
         else:

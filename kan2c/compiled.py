@@ -35,7 +35,14 @@ class Compiled:
             self.task: str = self.report["task"]
             harness_functions(self.task)
             self.link = link_from_plain(self.report["channel"])
-            needed = {"options", "constants_sha256", "input_range", "operations", "stack_bytes"}
+            needed = {
+                "options",
+                "constants_sha256",
+                "input_range",
+                "operations",
+                "stack_bytes",
+                "target",
+            }
             needed |= {"budget", "budget_holds_everywhere"} if self.is_integer else set()
             missing = needed - self.report.keys()
         except (AttributeError, KeyError, TypeError, ValueError):

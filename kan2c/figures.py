@@ -1,6 +1,7 @@
 """Makes and writes plots."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,20 @@ def check_figure(path: Path) -> None:
     check_writable(path)
 
 
-def write_figure(figure: Any, path: Path) -> None:
-    kind, image = path.suffix.lower()[1:], io.BytesIO()
+def add_legend(axes: Any, lines: Sequence[Any], names: Sequence[str]) -> None:
+    """Matplotlib would hide a name that starts with _, and typeset one with $."""
+    for text, name in zip(
+        axes.legend(lines, ["name"] * len(lines)).get_texts(), names, strict=True
+    ):
+        text.set(text=name, parse_math=False)
+
+
+def figure_bytes(figure: Any, kind: str) -> bytes:
+    image = io.BytesIO()
     metadata = {"Software": GENERATOR} if kind == "png" else {"Title": GENERATOR, "Date": None}
     figure.savefig(image, format=kind, dpi=130, metadata=metadata)
-    write_file(path, image.getvalue())
+    return image.getvalue()
+
+
+def write_figure(figure: Any, path: Path) -> None:
+    write_file(path, figure_bytes(figure, path.suffix.lower()[1:]))

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from kan2c.backends.c_memory import Limits
 from kan2c.checkpoints.loading import Source, load
-from kan2c.compilation import Compilation, Settings
+from kan2c.compilation import Compilation
 from kan2c.compiled import Compiled
 from kan2c.figures import check_figure, write_figure
 from kan2c.generation import CMAKE_FILE, generate
@@ -17,6 +17,7 @@ from kan2c.model import Model
 from kan2c.names import check_name, default_name
 from kan2c.options import ImportOptions
 from kan2c.output import PathLike, is_users, write_files
+from kan2c.settings import Settings
 from kan2c.symbolic.plot import edge_figure
 from kan2c.symbolic.score import EPSILON, Scoring
 from kan2c.targets import find_target
@@ -46,6 +47,7 @@ def compile(
     A radio model, or any that is given a `budget` or an integer `precision`, becomes the cheapest
     program for `target` within that budget, and within `max_flash` and `max_ram` bytes. Others are
     faithful float32. With `lowering="score"`, each edge becomes its Q linear pieces for `epsilon`.
+    With "dense", each integer layer is one whole matrix, as an MLP is usually run.
     Ranges come from the rows in `calibrate`.
     """
     if name is not None:
@@ -88,6 +90,11 @@ def inspect(
     return compilation.facts()
 
 
+def model_for(model: Source, compiled: Compiled) -> Model:
+    """Read with the options that the folder was compiled with."""
+    return model if isinstance(model, Model) else load(model, **compiled.report["options"])
+
+
 def verify(
     model: Source,
     compiled: Compiled | PathLike,
@@ -106,6 +113,6 @@ def verify(
     """
     if not isinstance(compiled, Compiled):
         compiled = Compiled(compiled)
-    loaded = model if isinstance(model, Model) else load(model, **compiled.report["options"])
+    loaded = model_for(model, compiled)
     path = None if data is None else Path(data)
     return verify_folder(loaded, compiled, path, trials, Platform(on, cflags, time_limit))

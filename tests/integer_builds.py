@@ -9,10 +9,11 @@ from networks import integer_cases
 
 import kan2c
 from kan2c.backends.c_source import CSource
-from kan2c.compilation import Compilation, Settings
+from kan2c.compilation import Compilation
 from kan2c.generation import generate
 from kan2c.measure.accuracy import integer_probes
 from kan2c.output import write_files
+from kan2c.settings import Settings
 from kan2c.symbolic.score import Scoring
 from kan2c.targets import TARGETS
 

@@ -44,6 +44,18 @@ def test_a_larger_budget_buys_a_smaller_program():
     assert reports[0]["flash_bytes"] > reports[1]["flash_bytes"] > reports[2]["flash_bytes"]
 
 
+def test_dense_layers_keep_what_the_passes_would_drop():
+    layer = edges(np.random.default_rng(0), 8, 3, base="identity")
+    model = as_model(layer.scaled(np.repeat([[1.0], [1e-7]], 4, axis=0) * np.ones(3)))
+    for lowering, kept in [("auto", 4), ("dense", 8)]:
+        report = kan2c.compile(model, precision="int16", lowering=lowering).report
+        assert report["multiply_adds"] == 3 * kept
+    assert (
+        "drop --lowering dense"
+        in cli("compile", PLAIN, "--lowering=dense", "--precision=int16").stderr
+    )
+
+
 def test_other_models_stay_float32():
     assert kan2c.compile(PLAIN).report["precision"] == "float32"
     assert kan2c.compile(PLAIN, budget=1e-7).report["precision"] == "float32"

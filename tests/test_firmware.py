@@ -210,11 +210,19 @@ def test_cppcheck_reports_nothing(case, target):
     succeeds("cppcheck", "-q", checks, "--error-exitcode=1", "out")
 
 
-@pytest.mark.parametrize(("app", "most_errors"), [("receiver", 100), ("codec", 15)])
-def test_example_firmware(app, most_errors):
+def example(app):
     tool("cortex-m4")
     need("cmake")
     folders = ["-C", ROOT / "examples" / "firmware", f"BUILD={Path('build').absolute()}"]
-    output = succeeds("make", *folders, f"PYTHON={sys.executable}", app)
+    return succeeds("make", *folders, f"PYTHON={sys.executable}", app)
+
+
+def test_example_measuring_loop():
+    assert "--marker D0 --inferences 65536" in example("measure")
+
+
+@pytest.mark.parametrize(("app", "most_errors"), [("receiver", 100), ("codec", 15)])
+def test_example_firmware(app, most_errors):
+    output = example(app)
     errors, expected = re.search(r"(\d+) errors in .* NumPy has (\d+)", output).groups()
     assert 0 < int(errors) == int(expected) < most_errors

@@ -1,13 +1,13 @@
-# `make receiver` or `make codec` compiles a model, builds the firmware and runs it in QEMU.
+# `make receiver`, `codec` or `measure` compiles a model, builds the firmware and runs it in QEMU.
 PYTHON ?= $(firstword $(wildcard ../../.venv/bin/python) python3)
 BUILD ?= build
 
-.PHONY: receiver codec
-receiver: model = ftn
+.PHONY: receiver codec measure
+receiver measure: model = ftn
 codec: model = ae
 
 # -icount ties the timer to the instructions, so a busy host changes nothing.
-receiver codec:
+receiver codec measure:
 	"$(PYTHON)" -m kan2c compile ../models/$(model).pt --target cortex-m4 -o "$(BUILD)/$@/model"
 	"$(PYTHON)" record_channel.py "$(BUILD)/$@/model" "$(BUILD)/$@/channel.h"
 	cmake -B "$(BUILD)/$@" --toolchain cortex-m4.cmake -DAPP=$@ -DMODEL=$(model)

@@ -21,6 +21,7 @@ from kan2c.targets import Target
 
 _GNU_LITTLE = "defined(__GNUC__) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__"
 _NEON = "defined(__ARM_NEON) && defined(__AARCH64EL__)"
+_DSP = f"{_GNU_LITTLE} && defined(__ARM_FEATURE_DSP) && defined(__thumb2__)", "integer/dsp.h"
 # Each header applies under its condition, until one has defined a vector; failing that, portable.h.
 VECTOR_HEADERS = (
     ("defined(__SSE2__)", "x86.h"),
@@ -30,9 +31,10 @@ VECTOR_HEADERS = (
     ("defined(__SSE2__)", "{}/sse2.h"),
     (_NEON, "neon.h"),
     (_NEON, "{}/neon.h"),
+    _DSP,
 )
 SCALAR_HEADERS = (
-    (f"{_GNU_LITTLE} && defined(__ARM_FEATURE_DSP) && defined(__thumb2__)", "integer/dsp.h"),
+    _DSP,
     (f"{_GNU_LITTLE} && defined(__ARM_ARCH_6M__) && defined(__OPTIMIZE__)", "integer/thumb1.h"),
     (f"{_GNU_LITTLE} && !defined(KAN2C_ADD_ROW)", "integer/fields.h"),
 )

@@ -9,6 +9,7 @@ import click
 import kan2c
 from kan2c.cli import summaries
 from kan2c.cli.ber import ber
+from kan2c.cli.energy import energy
 from kan2c.cli.import_options import import_options
 from kan2c.cli.parameters import COUNT, emulator_options, given, json_option, parsed, size
 from kan2c.cli.simplify import prune, symbolic
@@ -38,6 +39,7 @@ def main() -> None:
 
 main.add_command(train)
 main.add_command(ber)
+main.add_command(energy)
 main.add_command(prune)
 main.add_command(symbolic)
 
@@ -66,8 +68,9 @@ main.add_command(symbolic)
 )
 @click.option(
     "--lowering",
-    type=click.Choice(["auto", "score"]),
-    help="auto picks the forms; score gives each edge exactly its Q linear pieces.",
+    type=click.Choice(["auto", "dense", "score"]),
+    help="auto picks the forms; dense keeps each integer layer as one whole matrix; "
+    "score gives each edge exactly its Q linear pieces.",
 )
 @click.option(
     "--calibrate", metavar="DATA", help="Input rows, for the ranges of integers and of Q."
@@ -138,3 +141,15 @@ def bench(directories: tuple[str, ...], as_json: bool, on: str | None, **options
             click.echo(result if emulates else summaries.timings(result))
     if emulates and (wrong := [d for d, result in results.items() if result.differing_values]):
         raise Kan2cError(f"on {on}, the C does not give NumPy's bits in {listed(wrong)}.")
+
+
+@main.command()
+@click.argument("model")
+@click.argument("directory", metavar="DIR")
+@click.option("-o", "--output", metavar="FILE", help="[default: DIR/report.html]")
+@click.option("--errors", type=COUNT, help="For each point of the curves.  [default: 100]")
+@click.option("--max-trials", type=COUNT, help="As for `ber`.")
+@click.option("--watts", type=float, help="Without a meter: your own figure, for an estimate.")
+def report(model: str, directory: str, **options: Any) -> None:
+    """Write one HTML page on MODEL as compiled in DIR: its edges, errors, memory and speed."""
+    click.echo(f"Wrote {printable(kan2c.report(model, directory, **given(options)), 500)}")

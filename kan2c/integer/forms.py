@@ -5,6 +5,7 @@ under one matrix. Either way, the inputs and taps that matter least are dropped.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -53,11 +54,17 @@ class Forms:
         nodes = [n << p for p in range(11) for n in (4, 5, 6, 7)]
         self._segments = [1, 2, *(count - 1 for count in nodes if count <= most)]
 
-    def all(self, precision: str) -> list[Form]:
+    def all(self, precision: str, dense: bool) -> list[Form]:
+        """If `dense`, only whole matrices on straight edges."""
+        products = [*self._target.dot_cost] if precision == "int8" else [SHORTS]
+        lines, inputs = self._full.straightened(), np.arange(len(self._full.groups))
+        if dense:
+            return [
+                f for p in products for f in self._matrix(lines, p, inputs, 0 * inputs, lines.lost)
+            ]
         forms = [*self._curves()]
-        for expansion in (self._full.straightened(), self._full):
-            for product in self._target.dot_cost if precision == "int8" else [SHORTS]:
-                forms += self._matrices(expansion, product)
+        for expansion, product in itertools.product((lines, self._full), products):
+            forms += self._matrices(expansion, product)
         return forms
 
     def _curves(self) -> Iterator[Form]:
@@ -98,8 +105,6 @@ class Forms:
         useful = min(useful, _MOST_TABLE_BYTES * fields // (4 * self._outputs))
         counts = {fields * words for words in _ladder(1, -(-useful // fields), 1.12)}
         for count in sorted({min(useful, count) for count in (*counts, len(energies))}):
-            if product.slim and -(-count // fields) % 2:
-                continue
             terms = np.unravel_index(np.sort(order[:count]), energies.shape)
             lost = expansion.lost + energies.ravel()[order[count:]].sum()
             yield from self._matrix(expansion, product, terms[0], terms[1], lost)
@@ -111,6 +116,8 @@ class Forms:
         count, groups, fields = len(inputs), expansion.groups[inputs], product.fields
         pairs, which = np.unique(np.column_stack([groups, ranks]), axis=0, return_inverse=True)
         words = -(-count // fields)
+        if product.slim and words % 2:
+            return
         cost = self._target.packing(count) + self._target.matrix(words, self._outputs, product)
         size = 4 * words * self._outputs
         text = f"a matrix of {32 // fields}-bit weights on "

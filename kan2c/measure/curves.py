@@ -5,13 +5,14 @@ import io
 import itertools
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass, fields
+from dataclasses import asdict, astuple, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from kan2c.errors import printable, require
-from kan2c.figures import new_figure, write_figure
+from kan2c.figures import add_legend, new_figure, write_figure
 from kan2c.output import GENERATED_MARK, GENERATOR, check_writable, write_file
+from kan2c.text import columns
 
 _CSV_MARK = "system,channel,ebn0_db,stopped"
 
@@ -46,7 +47,12 @@ def _curves(points: Sequence[Point]) -> list[list[Point]]:
     return [list(curve) for _, curve in itertools.groupby(points, lambda p: (p.system, p.channel))]
 
 
-def _cell(point: Point, blocks: bool) -> str:
+def relabelled(points: Sequence[Point], names: Sequence[str]) -> list[Point]:
+    """`ber` gives each system's points in turn, and equally many."""
+    return [replace(p, system=names[n * len(names) // len(points)]) for n, p in enumerate(points)]
+
+
+def cell(point: Point, blocks: bool) -> str:
     rate, low, high = point.rate(blocks)
     errors, trials = (
         (point.block_errors, point.blocks) if blocks else (point.bit_errors, point.bits)
@@ -63,10 +69,8 @@ def as_table(points: Sequence[Point]) -> str:
         kinds = [blocks for blocks in (True, False) if curve[0].rate(blocks)[0] is not None]
         headings = (f"{'BLER' if blocks else 'BER':4} [95%], errors / trials" for blocks in kinds)
         rows = [["Eb/N0", *headings, "stopped by"]]
-        rows += [[f"{p.ebn0_db:g} dB", *(_cell(p, k) for k in kinds), p.stopped] for p in curve]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines.append(f"{curve[0].system}: {curve[0].channel}")
-        lines += ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        rows += [[f"{p.ebn0_db:g} dB", *(cell(p, k) for k in kinds), p.stopped] for p in curve]
+        lines += [f"{curve[0].system}: {curve[0].channel}", columns(rows)]
     return "\n".join(lines) + "\n"
 
 
@@ -103,10 +107,7 @@ def as_figure(points: Sequence[Point]) -> Any:
     axes.set(yscale="log", xlabel="Eb/N0 (dB)", ylabel="BLER" if blocks else "BER")
     axes.set_title(f"{points[0].channel}, with 95% intervals")
     axes.grid(which="both", alpha=0.3)
-    for text, name in zip(
-        axes.legend(lines, ["name"] * len(lines)).get_texts(), names, strict=True
-    ):
-        text.set(text=name, parse_math=False)
+    add_legend(axes, lines, names)
     return figure
 
 

@@ -30,6 +30,12 @@ class Footprint:
     costs: tuple[Cost, ...]
     differing_values: int  # from NumPy's, in those calls
 
+    @property
+    def instructions_per_inference(self) -> float:
+        """In the better of single calls and batches; for a codec, with encoding."""
+        single, batch, *encoding = (cost.instructions_per_row for cost in self.costs)
+        return min(single, batch) + sum(encoding)
+
     def __str__(self) -> str:
         lines = [
             f"On {self.target}: {self.flash_bytes:,} bytes of flash and {self.ram_bytes:,} of RAM",

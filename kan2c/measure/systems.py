@@ -15,6 +15,7 @@ from kan2c.measure.counts import Counts
 from kan2c.radio import bcjr, equaliser, golay
 from kan2c.radio.blocks import BlockLink, Received
 from kan2c.radio.ftn import FtnLink, padded_for
+from kan2c.targets import find_target
 from kan2c.toolchain.host import has_compiler
 
 _FRAME = 256  # symbols; far longer than a burst of errors
@@ -114,8 +115,14 @@ class _Folder:
 
     @functools.cached_property
     def kernel(self) -> Any:
-        """Made in each worker, since a library cannot be pickled. Both give the same bits."""
-        return self.compiled.build() if has_compiler() else self.compiled.module
+        """Made in each worker, since a library cannot be pickled. Both give the same bits.
+
+        NumPy is faster here than a microcontroller's integer C.
+        """
+        is_scalar = (
+            self.compiled.is_integer and find_target(self.compiled.report["target"]).lanes == 1
+        )
+        return self.compiled.build() if has_compiler() and not is_scalar else self.compiled.module
 
 
 @dataclass(frozen=True)

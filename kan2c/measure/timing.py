@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from kan2c.compiled import Compiled
 from kan2c.errors import Kan2cError
 from kan2c.toolchain.host import NATIVE_FLAGS
+from kan2c.toolchain.library import Library
 
 _BATCH_VALUES = 1 << 21
 _ROUNDS = 7
@@ -48,6 +49,10 @@ def repeated(function: Callable[..., object], *arguments: object) -> Callable[[i
     return run
 
 
+def batch_rows(library: Library) -> int:
+    return int(np.clip(_BATCH_VALUES // max(library.inputs, library.outputs), 16, 16384))
+
+
 def bench(
     compiled: Compiled | str | os.PathLike[str],
     rows: int | None = None,
@@ -65,7 +70,7 @@ def bench(
         compiled = Compiled(compiled)
     library = compiled.build([*NATIVE_FLAGS, *cflags])
     if rows is None:
-        rows = int(np.clip(_BATCH_VALUES // max(library.inputs, library.outputs), 16, 16384))
+        rows = batch_rows(library)
     if not 0 < rows * max(library.inputs, library.outputs) <= 2**28 or seconds <= 0:
         raise Kan2cError("--rows and --seconds must be positive, and a batch at most 1 GB.")
     function, x = compiled.workload(rows)

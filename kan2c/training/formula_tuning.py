@@ -1,7 +1,6 @@
 """Fine-tunes a network's formulas end to end, towards the outputs of the model they came from."""
 
 import functools
-import operator
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -20,6 +19,7 @@ from kan2c.network.terms import Formulas
 from kan2c.symbolic.search import usable
 from kan2c.training.layers import to_numpy
 from kan2c.training.run import Run, Stage
+from kan2c.training.torch_models import apply_tree
 
 _WORK = 1.2e9  # curved edges evaluated in one tuning; any other counts as a hundredth
 _TABLE_POINTS = 129
@@ -28,17 +28,6 @@ _BATCH = 512
 
 def _tensor(values: Any) -> Tensor:
     return torch.tensor(np.asarray(values), dtype=torch.float32)
-
-
-def _apply(tree: Any, x: Tensor) -> Any:
-    if not isinstance(tree, list):
-        return x if tree == "x" else tree
-    head, *arguments = tree[0], *(_apply(part, x) for part in tree[1:])
-    if head == "if_less":
-        return torch.where(arguments[0] < arguments[1], *arguments[2:])
-    if head in ("add", "mul", "pow"):
-        return functools.reduce(getattr(operator, head), arguments)
-    return getattr(torch, head)(*arguments)
 
 
 class _Family(nn.Module):
@@ -79,7 +68,7 @@ class _Family(nn.Module):
         """On (columns, rows)."""
         a, b, c, d = self.current()[..., None]
         return y.index_add(
-            0, self.targets, c * _apply(self.tree, a * x.index_select(0, self.sources) + b) + d
+            0, self.targets, c * apply_tree(self.tree, a * x.index_select(0, self.sources) + b) + d
         )
 
 

@@ -16,6 +16,18 @@ def to_numpy(tensor: Tensor) -> np.ndarray:
     return tensor.detach().to("cpu", torch.float64).numpy()
 
 
+def spline_basis(x: Tensor, knots: Tensor, degree: int) -> Tensor:
+    # Knots go on the first axis, so that every operation runs along contiguous rows.
+    knots = knots.T.reshape(-1, *[1] * (x.ndim - 1), len(knots))
+    offsets = x - knots
+    reached = (offsets >= 0).to(x.dtype)
+    values = reached[:-1] - reached[1:]
+    for d in range(1, degree + 1):
+        rising = offsets[:-d] * values / (knots[d:] - knots[:-d])
+        values = rising[:-1] + (values - rising)[1:]
+    return values.movedim(0, -1)
+
+
 class Layer(nn.Module):
     """An edge is a weighted sum of features of its input."""
 
@@ -110,15 +122,7 @@ class SplineLayer(Layer):
         self.knots.copy_(low + (high - low) / self.grid * steps)
 
     def basis(self, x: Tensor) -> Tensor:
-        # Knots go on the first axis, so that every operation runs along contiguous rows.
-        knots = self.knots.T.reshape(-1, *[1] * (x.ndim - 1), len(self.knots))
-        offsets = x - knots
-        reached = (offsets >= 0).to(x.dtype)
-        values = reached[:-1] - reached[1:]
-        for d in range(1, self.degree + 1):
-            rising = offsets[:-d] * values / (knots[d:] - knots[:-d])
-            values = rising[:-1] + (values - rising)[1:]
-        return values.movedim(0, -1)
+        return spline_basis(x, self.knots, self.degree)
 
     def features(self, x: Tensor) -> Tensor:
         return torch.cat([self.basis(x), nn.functional.silu(x)[..., None]], dim=-1)

@@ -1,0 +1,70 @@
+"""`kan2c energy`."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+import kan2c
+from kan2c.cli.parameters import COUNT, given, json_option, parsed
+from kan2c.errors import require
+from kan2c.options import flag
+from kan2c.targets import TARGETS
+from kan2c.text import columns
+
+_OF_TRACES = {"inferences", "volts", "marker", "span"}
+
+
+def _span(text: str) -> tuple[float, float]:
+    first, last = map(float, text.split(":"))
+    return first, last
+
+
+@click.command()
+@click.argument("systems", metavar="[DIR|BASELINE|MODEL]...", nargs=-1)
+@click.option("--meter", type=click.Choice(["powercap", "nvml"]), help="[default: powercap]")
+@click.option("--powercap", metavar="DIR", help="Where it is.  [default: /sys/class/powercap]")
+@click.option(
+    "--seconds", type=float, help="For each, in a repeat.  [default: 2, or 0.2 unmetered]"
+)
+@click.option("--repeats", type=int, help="[default: 5]")
+@click.option("--watts", type=float, help="Without a meter: your own figure, for an estimate.")
+@click.option(
+    "--on",
+    type=click.Choice([name for name, target in TARGETS.items() if target.machine]),
+    help="Without a meter: where to count instructions.  [default: its target, or cortex-m4]",
+)
+@click.option("--trace", metavar="CSV", help="Read a PPK2 or Joulescope recording instead.")
+@click.option("--inferences", type=COUNT, help="In each window of the trace.")
+@click.option("--volts", type=float, help="Of the supply, for a PPK2.")
+@click.option("--marker", metavar="PIN", help="It is high during a window: D0 to D7.")
+@click.option(
+    "--span",
+    metavar="FROM:TO",
+    callback=parsed(_span, "seconds, such as 1.5:11.5"),
+    help="Use only these seconds of the trace.",
+)
+@json_option
+def energy(systems: tuple[str, ...], trace: str | None, as_json: bool, **options: Any) -> None:
+    """Measure the energy of an inference, under a meter or from a board's trace.
+
+    A folder runs as C, a baseline (golay, hard, mmse, bcjr) in NumPy, and a model file in torch.
+    """
+    from kan2c.metering import tables
+
+    options = given(options)
+    for name in options:
+        fits = (name in _OF_TRACES) == (trace is not None)
+        require(fits, f"{flag(name)} has no use {'without' if trace is None else 'with'} --trace.")
+    result: Any
+    if trace is None:
+        result = kan2c.energy(*systems, **options)
+        rows, notes = tables.energy_rows(result), tables.energy_notes(result)
+    else:
+        require(not systems, "--trace takes no folder: the board has run the code already.")
+        require("inferences" in options, "--trace needs --inferences, the count in each window.")
+        result = kan2c.trace_energy(trace, span_s=options.pop("span", None), **options)
+        rows, notes = tables.trace_rows(result), result.notes
+    text = "\n".join(["For one inference:", columns(rows), *notes])
+    click.echo(json.dumps(asdict(result), indent=2) if as_json else text)

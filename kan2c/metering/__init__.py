@@ -1,0 +1,1 @@
+"""Energy: meters, the work that runs under them, and power analysers' traces."""

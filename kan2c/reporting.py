@@ -1,0 +1,75 @@
+"""One self-contained HTML page about a compiled model."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+from kan2c.backends.rendering import render
+from kan2c.checkpoints.loading import Source
+from kan2c.compiled import Compiled
+from kan2c.error_rates import ber
+from kan2c.errors import Kan2cError
+from kan2c.figures import figure_bytes
+from kan2c.measure import curves
+from kan2c.measure.footprint import footprint
+from kan2c.measure.timing import bench
+from kan2c.metering.runs import energy
+from kan2c.metering.tables import energy_notes, energy_rows, power_figure
+from kan2c.output import GENERATOR, PathLike, check_writable, write_file
+from kan2c.pipeline import model_for
+from kan2c.radio.ftn import FtnLink
+from kan2c.symbolic.plot import edge_figure
+from kan2c.symbolic.score import Scoring, score_layers
+
+
+def report(
+    model: Source,
+    compiled: Compiled | PathLike,
+    output: PathLike | None = None,
+    *,
+    errors: int = 100,
+    max_trials: int | None = None,
+    watts: float | None = None,
+) -> Path:
+    """Measure a compiled folder, and write the page; by default, as report.html in that folder.
+
+    `errors` and `max_trials` are those of `ber`, and `watts` that of `energy`.
+    """
+    if not isinstance(compiled, Compiled):
+        compiled = Compiled(compiled)
+    path = compiled.directory / "report.html" if output is None else Path(output)
+    check_writable(path)
+    loaded, facts = model_for(model, compiled), compiled.report
+    if (loaded.network.shape, loaded.task_name) != (facts["shape"], facts["task"]):
+        raise Kan2cError(
+            "the folder has another shape or task than the model.",
+            "Name the model that this folder was compiled from.",
+        )
+    metered = energy(compiled, watts=watts)
+    page: dict[str, Any] = {
+        "edges": _image(edge_figure(score_layers(loaded, Scoring(facts["epsilon"])))),
+        "timings": bench(compiled),
+        "energy_rows": energy_rows(metered),
+        "energy_notes": energy_notes(metered),
+        "power": metered.meter and _image(power_figure(metered)),
+        "footprint": None,
+        "points": [],
+    }
+    if any(system.instructions for system in metered.systems) and facts["target"] != "host":
+        page["footprint"] = footprint(compiled, facts["target"])
+    if link := compiled.link:
+        is_golays = not isinstance(link, FtnLink) and (link.n, link.k) == (24, 12)
+        rivals = ["bcjr"] if isinstance(link, FtnLink) else ["golay"] * is_golays
+        levels = [facts["operating_point_db"] + step for step in (-2, -1, 0, 1)]
+        points = ber(
+            compiled, loaded, *rivals, ebn0_db=levels, errors=errors, max_trials=max_trials
+        )
+        points = curves.relabelled(points, ["compiled", "model in float32", *rivals])
+        page |= {"points": points, "curves": _image(curves.as_figure(points))}
+    text = render("html/report.html", generator=GENERATOR, facts=facts, cell=curves.cell, **page)
+    write_file(path, text.encode())
+    return path
+
+
+def _image(figure: Any) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(figure_bytes(figure, "svg")).decode()
