@@ -18,7 +18,14 @@ def _examples(_isolated):
 
 
 @pytest.mark.parametrize(
-    "pages", [("importing.md", "verifying.md"), ("symbolic.md",), ("integer.md",), ("firmware.md",)]
+    "pages",
+    [
+        ("importing.md", "verifying.md"),
+        ("symbolic.md",),
+        ("integer.md",),
+        ("firmware.md",),
+        ("energy.md",),
+    ],
 )
 def test_commands(pages):
     if "firmware.md" in pages:
