@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from kan2c.pipeline import compile, inspect, verify
     from kan2c.radio.blocks import BlockLink
     from kan2c.radio.ftn import FtnLink
+    from kan2c.reception import run
     from kan2c.reporting import report
     from kan2c.simplification import formula, prune, symbolise
     from kan2c.symbolic.score import function_score
@@ -42,6 +43,7 @@ __all__ = [
     "load",
     "prune",
     "report",
+    "run",
     "save",
     "symbolise",
     "trace_energy",
@@ -67,6 +69,7 @@ _HOMES = {
     "load": "kan2c.checkpoints.loading",
     "prune": "kan2c.simplification",
     "report": "kan2c.reporting",
+    "run": "kan2c.reception",
     "save": "kan2c.checkpoints.model_file",
     "symbolise": "kan2c.simplification",
     "trace_energy": "kan2c.metering.traces",

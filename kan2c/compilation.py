@@ -7,10 +7,12 @@ import numpy as np
 
 from kan2c.backends.c_source import CSource
 from kan2c.chooser import Choice, choose
+from kan2c.compiler.cascade import Cascade
 from kan2c.compiler.lower import lower
 from kan2c.compiler.program import Sum
 from kan2c.compiler.tasks import wrap
 from kan2c.errors import Kan2cError
+from kan2c.integer.cascade import largest_sum
 from kan2c.integer.kernels import BoundedSum
 from kan2c.model import Detector, Model
 from kan2c.network.layers import Edges, Layer
@@ -110,7 +112,7 @@ class Compilation:
             "nonlinearity_score": score.total if score else 0,
             "stored_pieces": stored,
             "multiply_adds": sum(
-                k.operations()["multiplies"] for k in kernels if isinstance(k, Sum)
+                k.operations()["multiplies"] for k in kernels if isinstance(k, Sum | Cascade)
             ),
             "operations": sum(kernel.operations().total() for kernel in kernels),
         }
@@ -119,6 +121,9 @@ class Compilation:
         if self.choice and kernels and number in self.choice.forms:
             facts["compiled_form"] = self.choice.forms[number]
             facts["largest_sum"] = max(k.bound for k in kernels if isinstance(k, BoundedSum))
+        if self.choice and kernels and isinstance(kernels[0], Cascade):
+            facts["compiled_form"] = f"{layer.describe()}, folded"
+            facts["largest_sum"] = largest_sum(kernels[0])
         if self.lowering == "score" and score and score.bounds is not None:
             facts["ranges"] = score.bounds.tolist()
         return facts

@@ -18,7 +18,7 @@ from kan2c.names import check_name
 from kan2c.radio.links import link_from_plain
 from kan2c.targets import find_target
 from kan2c.toolchain.emulated import TIME_LIMIT, EmulatedLibrary
-from kan2c.toolchain.host import NATIVE_FLAGS
+from kan2c.toolchain.host import NATIVE_FLAGS, has_compiler
 from kan2c.toolchain.library import Library, NativeLibrary, harness_functions
 
 _AGAIN = "Run `kan2c compile` again."
@@ -89,6 +89,11 @@ class Compiled:
     def build(self, flags: Sequence[str] = NATIVE_FLAGS, compiler: Sequence[str] = ()) -> Library:
         """Build and load the C, by default with $CC or cc, for this machine's instructions."""
         return NativeLibrary(self.directory, self.name, self.task, flags, compiler)
+
+    def fastest_kernel(self) -> Any:
+        """The C; or NumPy where there is no compiler, or the C is a microcontroller's and slower."""
+        is_scalar = self.is_integer and find_target(self.report["target"]).lanes == 1
+        return self.build() if has_compiler() and not is_scalar else self.module
 
     def emulate(
         self, target: str, flags: Sequence[str] = (), time_limit: float = TIME_LIMIT

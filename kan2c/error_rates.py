@@ -156,10 +156,12 @@ def _system(item: Compiled | str, link: Link) -> System:
         return CompiledDetector(link, item.directory.absolute())
     if isinstance(item, Compiled):
         assert isinstance(item.link, BlockLink)
-        return CompiledCode(replace(link, n=item.link.n, k=item.link.k), item.directory.absolute())
+        return CompiledCode(
+            replace(item.link, channel=link.channel, paths=link.paths), item.directory.absolute()
+        )
     if item == "uncoded":
-        return Uncoded(replace(link, n=16, k=16))
-    return Golay(replace(link, n=24, k=12), known_gains=item == "golay-csi")
+        return Uncoded(replace(link, n=16, k=16, csi=False))
+    return Golay(replace(link, n=24, k=12, csi=item == "golay-csi"))
 
 
 def _closed_form(name: str, link: Link, ebn0_db: float) -> Point:

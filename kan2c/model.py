@@ -56,6 +56,8 @@ class Model:
 
     def __post_init__(self) -> None:
         inputs, outputs = self.network.inputs, self.network.outputs
+        is_centred = self.task == Detector(inputs // 2)
+        require(is_centred or not self.network.staged, "stages decide the middle of their window.")
         if isinstance(self.task, Detector):
             require(outputs == 1, f"a detector has one output, and this model has {outputs}.")
             require(0 <= self.task.delay < inputs, f"the delay must be from 0 to {inputs - 1}.")

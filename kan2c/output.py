@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 from kan2c import __version__
 from kan2c.errors import Kan2cError, printable
@@ -50,16 +51,35 @@ def write_files(directory: Path, contents: Mapping[str, bytes], mark: str = GENE
     """Nothing is replaced until every new file is on disk, and never a file of the user's."""
     for name in contents:
         check_writable(directory / name, mark)
+    with _staging(directory) as staging:
+        for name, content in contents.items():
+            with _synced(staging / name) as file:
+                file.write(content)
+
+
+@contextlib.contextmanager
+def staged_file(path: Path) -> Iterator[BinaryIO]:
+    """For a file that cannot carry a mark. It replaces `path` only once it is whole."""
+    with _staging(path.parent) as staging, _synced(staging / path.name) as file:
+        yield file
+
+
+@contextlib.contextmanager
+def _staging(directory: Path) -> Iterator[Path]:
     with _explained(directory):
         directory.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".kan2c-", dir=directory) as staging:
-            for name, content in contents.items():
-                with Path(staging, name).open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-            for name in contents:
-                Path(staging, name).replace(directory / name)
+            yield Path(staging)
+            for file in sorted(Path(staging).iterdir()):
+                file.replace(directory / file.name)
+
+
+@contextlib.contextmanager
+def _synced(path: Path) -> Iterator[BinaryIO]:
+    with path.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def write_file(path: Path, content: bytes, mark: str = GENERATED_MARK) -> None:

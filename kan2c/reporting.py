@@ -59,7 +59,11 @@ def report(
         page["footprint"] = footprint(compiled, facts["target"])
     if link := compiled.link:
         is_golays = not isinstance(link, FtnLink) and (link.n, link.k) == (24, 12)
-        rivals = ["bcjr"] if isinstance(link, FtnLink) else ["golay"] * is_golays
+        rivals = (
+            ["bcjr"]
+            if isinstance(link, FtnLink)
+            else ["golay-csi" if link.csi else "golay"] * is_golays
+        )
         levels = [facts["operating_point_db"] + step for step in (-2, -1, 0, 1)]
         points = ber(
             compiled, loaded, *rivals, ebn0_db=levels, errors=errors, max_trials=max_trials

@@ -80,7 +80,7 @@ def formula(model: Source, output: int = 0, held: bool = False) -> sympy.Expr:
     A spline edge appears as an undefined function. With `held`, each curved formula shows the
     Min and Max that keep it within its fitted interval.
     """
-    network = load(model).network
+    network = _with_edges(load(model)).network
     require(0 <= output < network.outputs, f"the model has outputs 0 to {network.outputs - 1}.")
     return expression(network, output, held)
 
@@ -101,8 +101,15 @@ def write_formulas(model: Model, path: Path, latex: bool) -> None:
     write_file(path, "\n".join([*lines, ""]).encode())
 
 
+def _with_edges(model: Model) -> Model:
+    require(
+        not model.network.staged, "a staged model's edges share their curves; compile it as it is."
+    )
+    return model
+
+
 def _load_for(model: Source, output: PathLike | None, options: ImportOptions) -> Model:
-    loaded = load(model, **options)
+    loaded = _with_edges(load(model, **options))
     if output is not None:
         if isinstance(model, str | os.PathLike) and Path(output).exists():
             is_input = Path(output).samefile(locate(Path(model))[0])

@@ -15,6 +15,7 @@ from kan2c.backends.c_layout import (
     Lines,
     indices,
 )
+from kan2c.compiler.cascade import Cascade
 from kan2c.compiler.lower import NARROW_OUTPUTS
 from kan2c.compiler.program import Kernel
 from kan2c.integer.kernels import Curves, Matrix, Pack, Shapes, Standardise, Window
@@ -47,9 +48,9 @@ def _layout(kernel: Kernel, target: Target, decides: bool) -> Layout:
             counts = indices(np.bincount(kernel.columns))
             return Layout({"counts": counts, "nodes": _words(kernel.nodes)}, "lanes")
         case Window():
-            lines = _lines(kernel, target.lanes > 1)
-            tables = {"places": lines.places} if len(lines.places) > _SPELLED_OUT else {}
-            return Layout(tables, "lanes", lines=lines)
+            return _window(kernel, target.lanes > 1)
+        case Cascade():
+            return _cascade(kernel, target.lanes > 1)
         case Pack():
             return Layout({"columns": indices(kernel.columns)}, None)
         case Standardise():
@@ -57,14 +58,32 @@ def _layout(kernel: Kernel, target: Target, decides: bool) -> Layout:
     return c_layout.layout(kernel)
 
 
-def _lines(kernel: Window, vectors: bool) -> Lines:
-    """Vectors take many rows at once, as words. Row by row, a line may slide into the next."""
-    columns, wait = kernel.x.width, 0 if vectors else int(kernel.lags.min())
-    length = kernel.history - wait + (_VECTOR_LINE_ROWS + WIDEST_VECTOR if vectors else 1)
-    places = indices(kernel.columns * length + kernel.history - kernel.lags)
-    if vectors:
-        return Lines(length, columns * length, 4, _VECTOR_LINE_ROWS, wait, places)
-    return Lines(length, columns * length + _SCALAR_LINE_ROWS, 2, _SCALAR_LINE_ROWS, wait, places)
+def _window(kernel: Window, vectors: bool) -> Layout:
+    wait = 0 if vectors else int(kernel.lags.min())
+    rows = _VECTOR_LINE_ROWS if vectors else _SCALAR_LINE_ROWS
+    lines = Lines(kernel.x.width, kernel.history - wait, _entry(vectors), rows, wait, vectors)
+    places = indices(kernel.columns * lines.length + kernel.history - kernel.lags)
+    tables = {"places": places} if len(places) > _SPELLED_OUT else {}
+    return Layout(tables, "lanes", lines=lines, places=places)
+
+
+def _cascade(kernel: Cascade, vectors: bool) -> Layout:
+    """A row is so little work that moves must be rarer than a window's."""
+    is_float = kernel.filters[0].weights.dtype.kind == "f"
+    entry = np.dtype(np.float32) if is_float else _entry(vectors)
+    rows = _VECTOR_LINE_ROWS if vectors else 4 * _SCALAR_LINE_ROWS
+    curves = [bend.table for bend in kernel.bends if bend.table is not None]
+    return Layout(
+        {f"curve{number}": _words(table) for number, table in enumerate(curves)},
+        "lanes",
+        inline_bytes=sum(entry.itemsize * len(each.distances) for each in kernel.filters),
+        lines=Lines(len(kernel.stages), kernel.kept, entry, rows, 0, vectors),
+    )
+
+
+def _entry(vectors: bool) -> np.dtype:
+    """Every feature fits 16 bits, but vectors load words."""
+    return np.dtype(np.int32 if vectors else np.int16)
 
 
 def _words(fields: Int32) -> Int32:

@@ -40,12 +40,20 @@ _TILE_BYTES = 30 * 1024  # of table in use at once: most of a level 1 cache
 class Lines:
     """What a stream keeps: a line for each column. They slide along, and now and then move back."""
 
-    length: int
-    entries: int  # of all lines, with their room to slide
-    entry_bytes: int
+    count: int
+    kept: int  # earlier values in each
+    entry: np.dtype
     rows: int  # between moves
     wait: int  # samples that are held before they are used
-    places: np.ndarray  # of what a row reads
+    vectors: bool  # they take many rows at once. Row by row, a line may slide into the next.
+
+    @property
+    def length(self) -> int:
+        return self.kept + (self.rows + WIDEST_VECTOR if self.vectors else 1)
+
+    @property
+    def entries(self) -> int:
+        return self.count * self.length + (0 if self.vectors else self.rows)
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,7 @@ class Layout:
     adds_rows: bool = False  # scalar integer code, where a primitive takes a strip's sums at once
     fuses_argmax: bool = False
     lines: Lines | None = None
+    places: np.ndarray | None = None  # in those lines, of what a window reads
 
 
 def layout(kernel: Kernel) -> Layout:

@@ -6,6 +6,7 @@ import numpy as np
 
 from kan2c.backends.c_layout import STRIP_VECTORS, Layout
 from kan2c.compiler.arithmetic import Routine
+from kan2c.compiler.cascade import Cascade
 from kan2c.compiler.program import Basis, Dense, EdgeList, Kernel, Polynomials, Program
 from kan2c.compiler.tasks import Wrapper
 from kan2c.errors import require
@@ -67,7 +68,9 @@ def _state_bytes(
     program: Program, layouts: list[Layout], wrapper: Wrapper | None, index_bytes: int
 ) -> int:
     if lines := next((layout.lines for layout in layouts if layout.lines), None):
-        size = lines.entries * lines.entry_bytes + lines.wait * np.dtype(program.precision).itemsize
+        size = (
+            lines.entries * lines.entry.itemsize + lines.wait * np.dtype(program.precision).itemsize
+        )
         return size + -size % index_bytes + index_bytes * (2 if lines.wait else 1)
     return 8 * program.inputs + index_bytes if wrapper and wrapper.template == "detector" else 0
 
@@ -102,6 +105,11 @@ def _kernel_parts(
         case Matrix():
             words = sums * (kernel.x.width if layout.unrolled and target.has_dsp else 1)
             return CodeSizes(loops + 1, 2 * sums, *(words, 0) if kernel.fields == 2 else (0, words))
+        case Cascade():
+            taps, loops = sum(len(each.distances) for each in kernel.filters), len(kernel.stages)
+            if program.reads:
+                return CodeSizes(loops, 12 * loops + taps * (3 if target.has_dsp else 4))
+            return CodeSizes(loops, float_step=kernel.operations().total())
         case Window():
             return CodeSizes(1, once + (0 if layout.tables else 2 * len(kernel.columns)))
         case Pack():

@@ -14,7 +14,6 @@ from kan2c.backends.rendering import distinct, kind, render
 from kan2c.compiler.arithmetic import Routine
 from kan2c.compiler.program import Program
 from kan2c.compiler.tasks import Wrapper
-from kan2c.integer.kernels import Window
 from kan2c.network.formula_text import term_text
 from kan2c.network.functions import Function
 from kan2c.targets import Target
@@ -39,6 +38,7 @@ SCALAR_HEADERS = (
     (f"{_GNU_LITTLE} && !defined(KAN2C_ADD_ROW)", "integer/fields.h"),
 )
 _COUNTING_BITS = ("shift_left", "shift_right", "saturate")  # their second operand is no vector
+_SCALAR_STREAM_ROWS = 16
 _WRAPPER_BYTES = 128 * 1024
 
 
@@ -61,6 +61,8 @@ class CSource:
         detects = wrapper is not None and wrapper.template == "detector"
         self._wrapper_row_bytes = self._scores_bytes + 4 * program.inputs * detects
         self._wrapper_rows = min(128, max(1, _WRAPPER_BYTES // max(1, self._wrapper_row_bytes)))
+        if target.lanes == 1:  # a stream's rows share the cost of a call
+            self._wrapper_rows = _SCALAR_STREAM_ROWS if program.streams else 1
         self._single = plan_single(program, self._layouts)
         conditions = {"defined(KAN2C_LOOKUP)": True, "KAN2C_LANES > 1": False}
         self._batches = {
@@ -76,7 +78,7 @@ class CSource:
         tables += sum(t.nbytes for layout in layouts for t in layout.lane_tables.values())
         if self._wrapper and self._wrapper.codebook is not None:
             tables += self._wrapper.codebook.nbytes
-        buffers = self._single.stack_bytes + self._scores_bytes
+        buffers = self._single.stack_bytes + self._scores_bytes * self._wrapper_rows
         if vectors:
             buffers = max(plan.stack_bytes for plan in self._batches.values())
             buffers += self._wrapper_rows * self._wrapper_row_bytes
@@ -144,7 +146,7 @@ class CSource:
             program=self._program,
             block_rows=self._wrapper_rows,
             fused=self.fuses_argmax,
-            window=next((k for k in self._program.kernels if isinstance(k, Window)), None),
+            c_type=c_type,
             lines=next((layout.lines for layout in self._layouts if layout.lines), None),
             vectors=bool(self._batches),
             **vars(wrapper),
@@ -156,12 +158,14 @@ class CSource:
         return re.sub(r"kan2c_|KAN2C_|kan2c\.h", lambda match: names[match[0]], text)
 
 
-def c_type(values: np.ndarray) -> str:
-    return "float" if values.dtype.kind == "f" else f"{values.dtype.name}_t"
+def c_type(dtype: np.dtype) -> str:
+    return "float" if dtype.kind == "f" else f"{dtype.name}_t"
 
 
 def _table(name: str, values: np.ndarray) -> str:
-    declaration = f"static const {c_type(values)} {name}[{values.size} + KAN2C_SLACK] KAN2C_TABLE"
+    declaration = (
+        f"static const {c_type(values.dtype)} {name}[{values.size} + KAN2C_SLACK] KAN2C_TABLE"
+    )
     return f"{declaration} = {{\n{initialiser(values)}\n}};"
 
 

@@ -9,6 +9,8 @@ from kan2c.arrays import Float64
 from kan2c.model import Autoencoder, Detector, Model
 from kan2c.network.layers import Edges, Network
 from kan2c.network.probes import on_grid
+from kan2c.network.staged import CURVE_POINTS, Staged
+from kan2c.network.terms import Splines
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.ftn import FtnLink, wrapped
 from kan2c.radio.seeds import Purpose, stream
@@ -23,7 +25,7 @@ def draw(model: Model, rows: int, data: np.ndarray | None, *place: int) -> Float
         samples = wrapped(link.transmit(rng, ebn0_db, rows)[1], model.network.inputs - 1, 0)
         return sliding_window_view(samples, model.network.inputs).astype(np.float64)
     if isinstance(link, BlockLink) and isinstance(model.task, Autoencoder):
-        return link.transmit(rng, ebn0_db, model.task.codebook, rows)[1].equalised.astype(float)
+        return link.transmit(rng, ebn0_db, model.task.codebook, rows)[1].inputs.astype(float)
     return on_grid(model.network, rows, rng).astype(np.float64)
 
 
@@ -39,11 +41,20 @@ def edge_layers(network: Network, x: Float64 | None) -> Iterator[tuple[int, Edge
     for number, layer in enumerate(network.layers):
         if isinstance(layer, Edges):
             yield number, layer, x
+        elif isinstance(layer, Staged):
+            yield number, _as_edges(layer), np.outer([-1.0, 1.0], np.ones(len(layer.stages)))
         if number + 1 < len(network.layers):
             alone = Network((layer,))
             x = alone.evaluate_one_hot() if x is None else alone.evaluate(x)
             finite = (np.abs(x) < 1e30).all(axis=1)
             x = x[finite] if finite.any() else np.zeros_like(x[:1])
+
+
+def _as_edges(layer: Staged) -> Edges:
+    nodes = layer.edge_nodes()
+    step = 1 / CURVE_POINTS
+    knots = np.tile(np.arange(-1 - step, 1 + 1.5 * step, step), (len(nodes), 1))
+    return Edges(len(nodes), np.zeros(nodes.shape[2]), (Splines(knots, nodes),))
 
 
 def parts(model: Model, x: Float64) -> dict[str, tuple[Network, Float64 | None]]:

@@ -25,12 +25,13 @@ class Trials:
     truth: np.ndarray  # bits or messages
     weights: Float64  # the mean of weight * wrong estimates the error rate
     noise: Float32  # (trials, inputs); for a detector, the whole window
-    gain: Float32 | None  # on a block's codeword
+    block: tuple[BlockLink, Float32] | None  # with the gain on its codeword
 
     def heard(self, codebook: np.ndarray | None) -> Float32:
-        if self.gain is None or codebook is None:
+        if self.block is None or codebook is None:
             return self.noise
-        return np.asarray(self.gain * codebook[self.truth] + self.noise, np.float32)
+        link, gain = self.block
+        return link.heard(gain, self.noise, codebook[self.truth])
 
 
 def tilted(model: Model, rng: np.random.Generator, ebn0_db: float, count: int) -> Trials:
@@ -70,8 +71,9 @@ def _blocks(
     variance = link.noise_variance(ebn0_db)
     messages = rng.integers(len(codebook), size=count)
     gain, noise = link.gain_and_noise(rng, variance, count)
-    # Gain over the variance of the equalised noise.
-    trust = 2 / (np.full_like(gain, variance) if link.channel == "awgn" else (1 - gain).clip(1e-6))
+    # Gain over the variance of the noise that the decoder sees.
+    is_matched = link.csi or link.channel == "awgn"
+    trust = 2 / (np.full_like(gain, variance) if is_matched else (1 - gain).clip(1e-6))
     columns = np.vstack([codebook.T, codebook.T**2, np.ones((1, len(codebook)), np.float32)])
 
     def summed(linear: np.ndarray, square: np.ndarray, sent: Float32) -> Float32:
@@ -97,7 +99,7 @@ def _blocks(
         exponents[itself] = -np.inf
         ratios = _exp(exponents).sum(axis=1) / odds[:, -1]
         weights[tile] = 1 / (_UNTILTED + (1 - _UNTILTED) * ratios)
-    return Trials(messages, weights, noise, gain)
+    return Trials(messages, weights, noise, (link, gain))
 
 
 def _exp(exponents: Float32) -> Float32:

@@ -16,6 +16,7 @@ from kan2c.model import Autoencoder, Classifier, Detector, Model, Task
 from kan2c.network.expression_trees import from_tree, to_tree
 from kan2c.network.functions import Function
 from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products, WithNormalised
+from kan2c.network.staged import CURVE_POINTS, Stage, Staged, Taps
 from kan2c.network.terms import Base, Formulas, Gaussians, Splines, Term
 from kan2c.output import GENERATOR, write_file
 from kan2c.radio.blocks import BlockLink
@@ -86,6 +87,11 @@ def _layer_to_plain(layer: Layer) -> tuple[dict[str, Any], Arrays]:
             return facts | {"kind": "products"}, {"arities": arities}
         case Columns(_, kept):
             return facts | {"kind": "columns"}, {"kept": kept}
+        case Staged(stages):
+            sources = [[taps.source for taps in stage.taps] for stage in stages]
+            named = {f"{n}.taps.{t.source}": t.half for n, s in enumerate(stages) for t in s.taps}
+            named |= {f"{n}.curve": s.curve for n, s in enumerate(stages) if s.curve is not None}
+            return facts | {"kind": "staged", "sources": sources}, named
     assert isinstance(layer, Edges)
     arrays: Arrays = {"bias": layer.bias}
     if layer.covered is not None:
@@ -141,7 +147,10 @@ def _model(saved: dict[str, Any]) -> Model:
     link = link_from_plain(saved["channel"])
     if isinstance(task, Autoencoder):
         sizes = [(network.inputs, network.outputs), (task.encoder.outputs, task.encoder.inputs)]
-        fits = isinstance(link, BlockLink) and sizes == [(link.n, 2**link.k)] * 2
+        fits = isinstance(link, BlockLink) and sizes == [
+            (link.decoder_inputs, 2**link.k),
+            (link.n, 2**link.k),
+        ]
     else:
         fits = link is None or (isinstance(task, Detector) and isinstance(link, FtnLink))
     require(fits, "its networks do not fit its channel.")
@@ -159,7 +168,8 @@ def _model(saved: dict[str, Any]) -> Model:
 def _network(reading: Reading, name: str, layers: dict[str, Any]) -> Network:
     built = [_layer(reading, f"{name}.{n}.", facts) for n, facts in enumerate(layers[name])]
     chained = [layer.outputs for layer in built[:-1]] == [layer.inputs for layer in built[1:]]
-    has_edges = any(isinstance(layer, Edges) for layer in built)
+    kinds = [type(layer) for layer in built]
+    has_edges = kinds == [Staged] or (Edges in kinds and Staged not in kinds)
     require(chained and has_edges, f"the layers of its {name} do not fit together.")
     return Network(tuple(built))
 
@@ -182,11 +192,24 @@ def _layer(reading: Reading, at: str, facts: dict[str, Any]) -> Layer:
             return Products(_integers(reading, at + "arities", 1, inputs, None))
         case "columns":
             return Columns(inputs, _integers(reading, at + "kept", 0, inputs - 1, None))
+        case "staged":
+            last = len(facts["sources"]) - 1
+            require(last >= 0, "it has no stages.")
+            return Staged(
+                tuple(_stage(reading, at, *each, last) for each in enumerate(facts["sources"]))
+            )
         case "edges":
             bias = reading.take(at + "bias", None)
             terms = tuple(_terms(reading, at, facts, inputs, len(bias)))
             return Edges(inputs, bias, terms, _ranges(reading, at + "covered", inputs))
     raise KeyError(facts["kind"])
+
+
+def _stage(reading: Reading, at: str, number: int, sources: list[int], last: int) -> Stage:
+    known = all(source in range(number + 1) for source in sources)
+    require(sources and known, f"stage {number} reads no earlier one.")
+    taps = tuple(Taps(s, reading.take(f"{at}{number}.taps.{s}", None)) for s in sources)
+    return Stage(taps, reading.take(f"{at}{number}.curve", CURVE_POINTS) if number < last else None)
 
 
 def _ranges(reading: Reading, name: str, inputs: int) -> np.ndarray | None:

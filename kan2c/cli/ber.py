@@ -58,7 +58,7 @@ def ber(systems: tuple[str, ...], files: tuple[str, ...], as_json: bool, **optio
     """Measure bit and block error rates on the same noise.
 
     \b
-    Baselines for FTN:   hard, mmse, bcjr, bcjr:MEMORY
+    Baselines for FTN:   hard, mmse, bcjr[:MEMORY], viterbi[:MEMORY]
     For block channels:  golay, golay-csi, uncoded
     Closed forms:        bpsk-theory, golay-bound
     """

@@ -12,6 +12,7 @@ from kan2c.cli.ber import ber
 from kan2c.cli.energy import energy
 from kan2c.cli.import_options import import_options
 from kan2c.cli.parameters import COUNT, emulator_options, given, json_option, parsed, size
+from kan2c.cli.run import run
 from kan2c.cli.simplify import prune, symbolic
 from kan2c.cli.train import train
 from kan2c.errors import Kan2cError, listed, printable
@@ -40,6 +41,7 @@ def main() -> None:
 main.add_command(train)
 main.add_command(ber)
 main.add_command(energy)
+main.add_command(run)
 main.add_command(prune)
 main.add_command(symbolic)
 

@@ -12,6 +12,11 @@ from kan2c.targets import TARGETS
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+format_option = click.option(
+    "--format",
+    type=click.Choice(["cf32", "ci16", "rf32", "ri16"]),
+    help="Of a raw capture.  [default: its extension]",
+)
 
 
 def stacked(options: Sequence[Callable[[Command], Command]], command: Command) -> Command:

@@ -12,6 +12,7 @@ from kan2c.cli.parameters import (
     COUNT,
     Command,
     block_channel_options,
+    format_option,
     ftn_options,
     given,
     numbers,
@@ -27,7 +28,6 @@ def _training_options(command: Command) -> Command:
     recipes = click.Choice(["best", "paper"])
     options = [
         click.option("-o", "--output", metavar="MODEL", required=True, help="The file to write."),
-        click.option("--arch", type=click.Choice(["kan", "mlp"]), help="[default: kan]"),
         click.option("--recipe", type=recipes, help="Sets the options below.  [default: best]"),
         click.option("--steps", type=COUNT),
         click.option("--batch", type=int),
@@ -54,8 +54,10 @@ def _take(options: dict[str, Any], *names: str) -> dict[str, Any]:
 
 def _announce(model: "Model", output: str) -> None:
     file = printable(shlex.quote(output), 500)
-    click.echo(f"Wrote {file}: {model.library} {model.network.shape} for {model.link}")
-    click.echo(f"Next: kan2c ber {file}, or kan2c compile {file}")
+    click.echo(
+        f"Wrote {file}: {model.library} {model.network.shape} for {model.link or 'your recording'}"
+    )
+    click.echo(f"Next: {f'kan2c ber {file}, or ' * bool(model.link)}kan2c compile {file}")
 
 
 @click.group()
@@ -69,6 +71,8 @@ def train() -> None:
 @click.option("-n", "--n", type=int, help="Real channel uses.  [default: 24]")
 @click.option("-k", "--k", type=int, help="Bits in a message, up to 16.  [default: 12]")
 @block_channel_options
+@click.option("--csi", is_flag=True, help="Give the decoder the channel's gains.")
+@click.option("--arch", type=click.Choice(["kan", "mlp"]), help="[default: kan]")
 @click.option(
     "--hidden",
     metavar="W[,W...]",
@@ -79,12 +83,25 @@ def train() -> None:
 @_training_options
 def ae(output: str, **options: Any) -> None:
     """An (n,k) autoencoder: an encoder and a decoder for a block channel."""
-    link = kan2c.BlockLink(**_take(options, "n", "k", "channel", "paths"))
+    link = kan2c.BlockLink(**_take(options, "n", "k", "channel", "paths", "csi"))
     _announce(kan2c.train_autoencoder(output, link, **given(options)), output)
 
 
 @train.command()
 @ftn_options
+@click.option("--arch", type=click.Choice(["kan", "mlp", "staged"]), help="[default: kan]")
+@click.option(
+    "--taps",
+    metavar="N[,N...]",
+    callback=numbers(int),
+    help="Of each stage, on the one before.  [default: by the channel, such as 15,9,9]",
+)
+@click.option("--skip-taps", type=int, help="Of each later stage, on the samples.")
+@click.option(
+    "--samples", metavar="CAPTURE", help="Train on a recording, not on the simulated channel."
+)
+@click.option("--symbols", metavar="FILE", help="Its known bits or symbols, as .npy or CSV.")
+@format_option
 @click.option("--window", type=int, help="Samples that a decision sees.  [default: 65]")
 @click.option(
     "--hidden",
@@ -103,7 +120,8 @@ def ftn(output: str, hidden: list[Any], grid: tuple[Any, ...], **options: Any) -
     shapes = list(itertools.product(hidden or [None], grid or [None])) if hidden or grid else None
     model = kan2c.train_detector(output, link, shapes=shapes, **given(options))
     for score in model.recipe["validation"]:
-        shape = f"hidden {score['hidden']}" + f", grid {score['grid']}" * (options["arch"] != "mlp")
+        keys = {"mlp": ["hidden"], "staged": ["taps"]}.get(options["arch"], ["hidden", "grid"])
+        shape = ", ".join(f"{key} {score[key]}" for key in keys)
         click.echo(f"Validation, {shape}: {score['errors']:,} errors in {score['bits']:,} bits")
     if test := model.recipe.get("test"):
         click.echo(f"Test: {test['errors']:,} errors in {test['bits']:,} bits")

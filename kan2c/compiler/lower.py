@@ -6,6 +6,7 @@ import numpy as np
 
 from kan2c.arrays import Float32, Float64, Indices
 from kan2c.compiler import routines
+from kan2c.compiler.cascade import float_cascade
 from kan2c.compiler.program import (
     BaseTerm,
     Basis,
@@ -45,6 +46,8 @@ _Total = Vector | Float32
 
 def lower(network: Network, literal: bool = False) -> Program:
     """With `literal`, a dense layer keeps even its zeros, as the score counts them."""
+    if network.staged:
+        return Program(network.inputs, (float_cascade(network.staged),), (0,), streams=True)
     builder = _Builder(literal)
     x = Vector(0, network.inputs)
     owners: list[int] = []

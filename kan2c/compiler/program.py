@@ -356,6 +356,11 @@ class Program:
     def precision(self) -> str:
         return self.reads.type if self.reads else "float32"
 
+    @property
+    def history(self) -> int:
+        """In a stream: the samples before the newest that a result depends on."""
+        return max(getattr(kernel, "history", 0) for kernel in self.kernels)
+
     def kernels_of(self, layer: int) -> list[Kernel]:
         return [kernel for kernel, n in zip(self.kernels, self.layers, strict=True) if n == layer]
 

@@ -9,6 +9,7 @@ import numpy as np
 from kan2c.compiler.program import Kernel, Multiply, Program, Scaling, Select, Vector
 from kan2c.errors import require
 from kan2c.integer import routines
+from kan2c.integer.cascade import cascade
 from kan2c.integer.forms import Form
 from kan2c.integer.kernels import LARGEST_NODE, Curves, Matrix, Pack, Standardise
 from kan2c.integer.routines import CODE_BITS, Width
@@ -16,6 +17,7 @@ from kan2c.integer.survey import Stage
 from kan2c.integer.words import CODE, Builder, Span, Words
 from kan2c.model import Autoencoder, Detector, Model
 from kan2c.network.layers import Affine, Columns, Edges, Products, WithNormalised
+from kan2c.network.staged import Staged
 
 _MOST_NORMALISED = 1 << 14
 
@@ -38,12 +40,14 @@ def lower(
                 x = replace(x, span=x.span.scaled(scale, offset))
             case Columns(_, kept):
                 x = x[kept]
+            case Staged():
+                x = cascade(builder, x, stage.layer)
             case Products():
                 x = builder.rescaled(_products(builder, x, stage.layer), stage.span)
             case WithNormalised():
                 x = builder.rescaled(_normalised(builder, x, stage.layer), stage.span)
         if number + 1 == len(stages):
-            if model.task and not isinstance(stage.layer, Edges):
+            if model.task and not isinstance(stage.layer, Edges | Staged):
                 x = builder.rescaled(x, x.span.around_zero(common=True))
             x = builder.picked(x)
         owners += [number] * (len(builder.kernels) - len(owners))

@@ -72,6 +72,19 @@ def locate(width: Width, segments: int) -> Routine:
 
 
 @functools.cache
+def line_entry(width: Width, segments: int) -> Routine:
+    """One of a power of two of segments, and the weights of its value and its rise in one word."""
+    bits = CODE_BITS - (segments.bit_length() - 1)
+
+    def entry(x: Value) -> tuple[Value, Value]:
+        code = width.read(x)
+        t = _shift(_low(code, bits), _ONE_BITS - bits)
+        return _shift(code, -bits) + segments // 2, _shift(t, CODE_BITS) + ONE
+
+    return _traced("line_entry", entry, "x")
+
+
+@functools.cache
 def feature(width: Width, bits: int, signed: bool) -> Routine:
     def narrowed(x: Value) -> Value:
         return width.read(x, bits) if signed else width.read(x, bits) + (1 << bits - 1)
@@ -108,4 +121,5 @@ def _product(a: Value, b: Value) -> Value:
     return _saturated(_shift(rounded, 1 - CODE_BITS), CODE_BITS)
 
 
+TAP = _traced("tap", lambda total, x, weight: total + _signed_mul(x, weight), "total x weight")
 PRODUCT = _traced("product", _product, "a b")

@@ -42,6 +42,16 @@ def _table(path: Path) -> np.ndarray:
     return table
 
 
+def read_array(path: Path, needs: str) -> np.ndarray:
+    """From .npy or a table."""
+    with _explained(path, needs):
+        values = _table(path)
+        require(
+            isinstance(values, np.ndarray) and values.dtype.kind in "biufc", "it holds no numbers."
+        )
+        return values
+
+
 def read_pairs(path: Path, inputs: int, outputs: int) -> tuple[Float64, Float64]:
     """From arrays x and y in an .npz, or a table whose rows hold inputs and then outputs."""
     with _explained(path, f"the model's {inputs} inputs and its {outputs} outputs"):

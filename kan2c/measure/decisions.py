@@ -138,10 +138,10 @@ def _decode(
     if isinstance(model.link, BlockLink) and isinstance(model.task, Autoencoder):
         truth = rng.integers(2**model.link.k, size=count)
         gain, noise = model.link.gain_and_noise(rng, model.link.noise_variance(ebn0_db), count)
-        x = gain * module.dequantize(module.encode(truth)) + noise
-        exact = gain * model.task.codebook[truth] + noise
+        x = model.link.heard(gain, noise, module.dequantize(module.encode(truth)))
+        exact = model.link.heard(gain, noise, model.task.codebook[truth])
     else:
-        x = exact = on_grid(model.network, count, rng).astype(float)
+        x = exact = on_grid(model.network, count, rng)
     decided = module.decode(x)
     differing = int((library.decode(x, piece) != decided).sum())
     return truth, model.network.classify(exact), decided, differing

@@ -12,15 +12,14 @@ from kan2c.arrays import Bits, Float32
 from kan2c.compiled import Compiled
 from kan2c.errors import require
 from kan2c.measure.counts import Counts
+from kan2c.measure.viterbi import viterbi
 from kan2c.radio import bcjr, equaliser, golay
 from kan2c.radio.blocks import BlockLink, Received
 from kan2c.radio.ftn import FtnLink, padded_for
-from kan2c.targets import find_target
-from kan2c.toolchain.host import has_compiler
 
 _FRAME = 256  # symbols; far longer than a burst of errors
 
-FTN_BASELINE = re.compile(r"hard|mmse|bcjr(:\d+)?")
+FTN_BASELINE = re.compile(r"hard|mmse|(bcjr|viterbi)(:\d+)?")
 BLOCK_BASELINE = re.compile(r"golay|golay-csi|uncoded")
 
 
@@ -66,13 +65,15 @@ class BaselineDetector(DetectorSystem):
 
     def __post_init__(self) -> None:
         within = ":" not in self.name or 1 <= self._memory <= bcjr.MOST_MEMORY
-        require(within, f"BCJR's memory must be from 1 to {bcjr.MOST_MEMORY}.")
+        require(within, f"the memory must be from 1 to {bcjr.MOST_MEMORY}.")
 
     @property
     def _memory(self) -> int:
         return int(self.name.partition(":")[2] or 0)
 
     def decide(self, samples: Float32, ebn0_db: float) -> Bits:
+        if self.name.startswith("viterbi"):
+            return viterbi(self.link, self._memory).decide(samples)
         if self.name == "mmse":
             samples = equaliser.equalise(self.link, ebn0_db, samples)
         elif self.name != "hard":
@@ -82,13 +83,13 @@ class BaselineDetector(DetectorSystem):
 
 @dataclass(frozen=True)
 class Golay(CodeSystem):
-    known_gains: bool  # else MMSE and then correlation, as in the autoencoder paper
+    """With known gains, maximum likelihood; else MMSE and then correlation, as in the paper."""
 
     def codebook(self) -> Float32:
         return golay.codebook()
 
     def decide(self, received: Received) -> np.ndarray:
-        return golay.decode(received.matched if self.known_gains else received.equalised)
+        return golay.decode(received.inputs[:, : self.link.n])
 
 
 @dataclass(frozen=True)
@@ -115,14 +116,8 @@ class _Folder:
 
     @functools.cached_property
     def kernel(self) -> Any:
-        """Made in each worker, since a library cannot be pickled. Both give the same bits.
-
-        NumPy is faster here than a microcontroller's integer C.
-        """
-        is_scalar = (
-            self.compiled.is_integer and find_target(self.compiled.report["target"]).lanes == 1
-        )
-        return self.compiled.build() if has_compiler() and not is_scalar else self.compiled.module
+        """Made in each worker, since a library cannot be pickled."""
+        return self.compiled.fastest_kernel()
 
 
 @dataclass(frozen=True)
@@ -139,4 +134,4 @@ class CompiledCode(_Folder, CodeSystem):
         return np.asarray(self.kernel.dequantize(self.kernel.encode(np.arange(2**self.link.k))))
 
     def decide(self, received: Received) -> np.ndarray:
-        return np.asarray(self.kernel.decode(received.equalised))
+        return np.asarray(self.kernel.decode(received.inputs))

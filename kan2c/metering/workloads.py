@@ -41,7 +41,7 @@ def workload(system: Named, device: str) -> Workload:
         if not Path(system).exists() and not Path(f"{system}_state").exists():
             raise Kan2cError(
                 f"{label} is no folder, file or baseline.",
-                "The baselines are golay, hard, mmse and bcjr.",
+                "The baselines are golay, hard, mmse, bcjr and viterbi.",
             )
         return _in_torch(label, Path(system), device)
     require(device == "cpu", f"{label} runs on the processor, which NVML does not meter.")
@@ -81,7 +81,13 @@ def _detector(name: str) -> Workload:
     system = BaselineDetector(FtnLink(), name)
     level = system.link.operating_point_db
     samples = system.link.transmit(np.random.default_rng(0), level, system.chunk)[1]
-    return Workload(name, "NumPy", len(samples), 1, repeated(system.decide, samples, level))
+    return Workload(
+        name,
+        "C" if "viterbi" in name else "NumPy",
+        len(samples),
+        1,
+        repeated(system.decide, samples, level),
+    )
 
 
 def _in_torch(label: str, path: Path | None, device: str) -> Workload:

@@ -10,6 +10,7 @@ from kan2c.arrays import Float64, Indices
 from kan2c.errors import Kan2cError
 from kan2c.network.functions import ACTIVATIONS
 from kan2c.network.pieces import PiecewiseEdges
+from kan2c.network.staged import Staged
 from kan2c.network.terms import Base, Formulas, Splines, Term
 
 T = TypeVar("T", bound=Term)
@@ -171,7 +172,7 @@ class WithNormalised:
         return "the inputs, then their layer norm"
 
 
-Layer = Edges | PiecewiseEdges | WithNormalised | Affine | Products | Columns
+Layer = Edges | PiecewiseEdges | WithNormalised | Affine | Products | Columns | Staged
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,11 +188,16 @@ class Network:
         return self.layers[-1].outputs
 
     @property
+    def staged(self) -> Staged | None:
+        """Such a layer is a whole network."""
+        return self.layers[0] if isinstance(self.layers[0], Staged) else None
+
+    @property
     def shape(self) -> list[int]:
         """Node counts as pykan gives them, so a product node counts once."""
         widths = [self.inputs]
         for layer in self.layers:
-            if isinstance(layer, Edges | PiecewiseEdges):
+            if isinstance(layer, Edges | PiecewiseEdges | Staged):
                 widths.append(layer.outputs)
             elif isinstance(layer, Products):
                 widths[-1] = layer.outputs
@@ -224,6 +230,8 @@ class Network:
     def evaluate_stream(self, samples: np.ndarray) -> Float64:
         """`evaluate` on each window of `inputs` neighbouring samples."""
         first, *rest = self.layers
+        if isinstance(first, Staged):
+            return first.evaluate(samples[None].astype(float)).T
         splines = first.term(Splines) if isinstance(first, Edges) else None
         if not (isinstance(first, Edges) and splines and (splines.knots == splines.knots[0]).all()):
             return self.evaluate(sliding_window_view(samples, self.inputs))

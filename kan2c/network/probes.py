@@ -37,6 +37,9 @@ def on_knots(network: Network, rows: int, rng: np.random.Generator) -> Float32:
 
 def _landmarks(network: Network) -> tuple[Float64, Float64]:
     """The first edges' interval, (inputs, 2), and knots, (inputs, n), traced back to the input."""
+    if network.staged:
+        points = np.tile([-2.0, 2.0, -2.0, 0.0, 2.0], (network.inputs, 1))
+        return points[:, :2], points[:, 2:]
     first, edges = next((n, e) for n, e in enumerate(network.layers) if isinstance(e, Edges))
     if edges.covered is not None and not edges.term(Splines):
         points = np.column_stack([edges.covered, edges.covered])

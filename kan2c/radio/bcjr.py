@@ -29,21 +29,28 @@ def default_memory(link: FtnLink) -> int:
     return int(np.clip((left_out >= 5e-5).sum(), 1, MOST_MEMORY))
 
 
+def matched(link: FtnLink, samples: Float32) -> Float32:
+    """After the filter that matches the noise."""
+    if link.noise == "coloured":
+        return samples
+    taps = link.taps(np.arange(-_FILTER_REACH, _FILTER_REACH + 1)).astype(np.float32)
+    return np.correlate(wrapped(samples, _FILTER_REACH, _FILTER_REACH), taps)
+
+
+def interference(link: FtnLink, memory: int) -> Float64:
+    """From each state, which is the last `memory` bits with the newest lowest."""
+    symbols = 1 - 2 * (np.arange(2**memory)[:, None] >> np.arange(memory) & 1)
+    return np.asarray(symbols @ _correlation(link)[1 : memory + 1])
+
+
 def log_ratios(link: FtnLink, ebn0_db: float, samples: Float32, memory: int = 0) -> Float32:
     """log P(bit 0) / P(bit 1) for a block from `link.transmit`, on 2^memory states."""
     count, memory = len(samples), memory or default_memory(link)
     precision = 1 / link.noise_variance(min(ebn0_db, _HIGHEST_EBN0_DB))
-    if link.noise == "white":
-        matched = link.taps(np.arange(-_FILTER_REACH, _FILTER_REACH + 1)).astype(np.float32)
-        samples = np.correlate(wrapped(samples, _FILTER_REACH, _FILTER_REACH), matched)
-    # A state is the last `memory` bits, the newest lowest.
-    symbols = 1 - 2 * (np.arange(2**memory)[:, None] >> np.arange(memory) & 1)
-    interference = symbols @ _correlation(link)[1 : memory + 1] * precision
+    samples, terms = matched(link, samples), interference(link, memory) * precision
     before, bit = np.divmod(np.arange(2 << memory), 2)
     after = (2 * before + bit) % 2**memory
-    branches = scipy.sparse.csr_array(
-        (np.exp((2 * bit - 1) * interference[before]), (after, before))
-    )
+    branches = scipy.sparse.csr_array((np.exp((2 * bit - 1) * terms[before]), (after, before)))
 
     padded = wrapped(samples, _WARM_UP, _WARM_UP + -count % _PIECE)
     pieces = sliding_window_view(padded, _PIECE + 2 * _WARM_UP)[::_PIECE]

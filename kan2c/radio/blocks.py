@@ -14,10 +14,10 @@ MOST_BITS = 16
 
 @dataclass(frozen=True, eq=False)
 class Received:
-    """Both are (blocks, n), with I and Q interleaved."""
+    """A row for each block, with I and Q interleaved."""
 
     equalised: Float32  # by MMSE; on AWGN, y itself
-    matched: Float32  # conj(h) y
+    inputs: Float32  # of the link's decoder
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class BlockLink:
     k: int = 12
     channel: str = "awgn"
     paths: int = 4  # of the OFDM channel, with equal mean power
+    csi: bool = False  # the decoder takes conj(h) y and then each |h|^2, not equalised symbols
 
     def __post_init__(self) -> None:
         require(
@@ -47,7 +48,11 @@ class BlockLink:
 
     def __str__(self) -> str:
         paths = f" with {self.paths} paths" * (self.channel == "ofdm")
-        return f"({self.n},{self.k}) on {self.channel}{paths}"
+        return f"({self.n},{self.k}) on {self.channel}{paths}{', with known gains' * self.csi}"
+
+    @property
+    def decoder_inputs(self) -> int:
+        return self.n + self.n // 2 * self.csi
 
     @property
     def operating_point_db(self) -> float:
@@ -62,7 +67,8 @@ class BlockLink:
         sent = np.ascontiguousarray(codewords, np.float32).view(np.complex64)
         noise = _complex_normal(rng, sent.shape, variance)
         if self.channel == "awgn":
-            return Received(_real(sent + noise), _real(sent + noise))
+            y = _real(sent + noise)
+            return Received(y, self._with_gains(y, np.ones_like(y)))
         if self.channel == "rayleigh":
             gains = _complex_normal(rng, sent.shape, 1)
             heard = gains * sent + noise
@@ -70,18 +76,27 @@ class BlockLink:
             taps = _complex_normal(rng, (len(sent), self.paths), 1 / self.paths)
             gains = np.fft.fft(taps, sent.shape[1])
             heard = ofdm.through_multipath(sent, taps, self.paths - 1, noise)
-        matched = gains.conj() * heard
-        return Received(_real(matched / (np.abs(gains) ** 2 + variance)), _real(matched))
+        matched, powers = gains.conj() * heard, np.abs(gains) ** 2
+        equalised, matched = _real(matched / (powers + variance)), _real(matched)
+        inputs = self._with_gains(matched, powers.repeat(2, axis=1)) if self.csi else equalised
+        return Received(equalised, inputs)
+
+    def _with_gains(self, symbols: np.ndarray, gain: np.ndarray) -> Float32:
+        return np.hstack([symbols, gain[:, ::2]], dtype=np.float32) if self.csi else symbols
+
+    def heard(self, gain: Float32, noise: Float32, codewords: np.ndarray) -> Float32:
+        """The decoder's inputs, from what `gain_and_noise` gives."""
+        return self._with_gains(np.asarray(gain * codewords + noise, np.float32), gain)
 
     def gain_and_noise(
         self, rng: np.random.Generator, variance: float, count: int
     ) -> tuple[Float32, Float32]:
-        """After equalisation, a codeword x of any encoder is heard as gain * x + noise."""
+        """At the decoder, a codeword x of any encoder is heard as gain * x + noise."""
         seed = rng.integers(2**63)
         noise, ones = (
-            self.receive(
-                np.random.default_rng(seed), variance, np.full((count, self.n), x)
-            ).equalised
+            self.receive(np.random.default_rng(seed), variance, np.full((count, self.n), x)).inputs[
+                :, : self.n
+            ]
             for x in (0, 1)
         )
         return ones - noise, noise

@@ -9,12 +9,16 @@ from kan2c.radio.ftn import FtnLink, wrapped
 _REACH = 512  # symbols on each side of the window whose interference is counted
 
 
-def mmse_taps(link: FtnLink, ebn0_db: float, length: int = 65) -> Float64:
-    """Weights on a window of samples, oldest first, that estimate its middle symbol."""
+def mmse_taps(link: FtnLink, ebn0_db: float, length: int = 65, doubt: float = 1) -> Float64:
+    """Weights on a window of samples, oldest first, that estimate its middle symbol.
+
+    `doubt` is the variance of the other symbols, which is less once they are partly cancelled.
+    """
     places = np.arange(length) - length // 2
     mixing = link.taps(places[:, None] - np.arange(-length - _REACH, length + _REACH))
     colour = link.taps(places[:, None] - places) if link.noise == "coloured" else np.eye(length)
-    covariance = mixing @ mixing.T + link.noise_variance(ebn0_db) * colour
+    own = (1 - doubt) * np.outer(link.taps(places), link.taps(places))
+    covariance = doubt * mixing @ mixing.T + own + link.noise_variance(ebn0_db) * colour
     # Below a tau of 1 / (1 + roll-off), part of the band is empty and the matrix is singular.
     return np.asarray(scipy.linalg.lstsq(covariance, link.taps(places), cond=1e-9)[0])
 

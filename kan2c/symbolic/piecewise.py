@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kan2c.errors import Kan2cError
+from kan2c.errors import Kan2cError, require
 from kan2c.model import Model
 from kan2c.network.layers import Layer, Network
 from kan2c.network.pieces import Pieces, PiecewiseEdges
@@ -11,6 +11,7 @@ from kan2c.symbolic.score import MOST_PIECES, LayerScore, fit_edges
 
 def to_pieces(model: Model, scores: list[LayerScore]) -> Model:
     """Dense and one-hot layers are linear pieces already, and stay."""
+    require(not model.network.staged, "a staged model is linear pieces already; drop --lowering.")
     layers = {part: list(network.layers) for part, network in model.networks.items()}
     for score in scores:
         layers[score.part][score.number] = _layer(score)

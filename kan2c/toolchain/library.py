@@ -42,7 +42,8 @@ class Library:
     """
 
     def __init__(self) -> None:
-        self.inputs, self.outputs, input_bytes, self.delay = self._words("callDescribe", 4)
+        sizes = self._words("callDescribe", 5)
+        self.inputs, self.outputs, input_bytes, self.delay, self._codeword_values = sizes
         self._input_type = {1: np.int8, 2: np.int16, 4: np.float32}[input_bytes]
         self._output_type = np.float32 if self._input_type is np.float32 else np.int32
 
@@ -84,7 +85,7 @@ class Library:
 
     def encode(self, messages: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
         x = np.asarray(messages).astype(np.uint32, order="C")
-        symbols = np.empty((*x.shape, self.inputs), self._output_type)
+        symbols = np.empty((*x.shape, self._codeword_values), self._output_type)
         return self._call("callEncode", x, symbols, x.size, piece, repeats)
 
     def _converted(

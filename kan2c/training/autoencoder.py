@@ -1,5 +1,6 @@
 """Trains an (n,k) autoencoder."""
 
+import functools
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from kan2c.errors import require
 from kan2c.model import Autoencoder, Model
 from kan2c.network.layers import Affine, Network
 from kan2c.network.simplify import fold_affine, round_to_float32
@@ -21,6 +23,11 @@ from kan2c.training.settings import Settings, TrainingOptions, check_size, choos
 from kan2c.training.stack import Stack
 
 _VALIDATION_BATCHES = 16
+_LARGEST_GAIN = 25  # of power; Rayleigh fading passes it once in 1e11
+
+
+def _mirrored(link: BlockLink, widths: list[int]) -> list[int]:
+    return [link.decoder_inputs, *widths[-2::-1]]
 
 
 class _Pair(nn.Module):
@@ -28,7 +35,9 @@ class _Pair(nn.Module):
         super().__init__()
         self.link, self.settings = link, settings
         self.encoder = Stack("messages", settings.arch, widths, grid, settings.degree)
-        self.decoder = Stack("vectors", settings.arch, widths[::-1], grid, settings.degree)
+        self.decoder = Stack(
+            "vectors", settings.arch, _mirrored(link, widths), grid, settings.degree
+        )
 
     def loss(
         self, variance: float, *place: int, update_grids: bool = False
@@ -45,8 +54,9 @@ class _Pair(nn.Module):
             torch.from_numpy(a).to(codebook)
             for a in link.gain_and_noise(rng, variance, settings.batch)
         )
+        x = gain * nn.functional.embedding(messages, codebook) + noise
         heard = self.decoder.values(
-            gain * nn.functional.embedding(messages, codebook) + noise, update_grids
+            torch.cat([x, gain[:, ::2]], 1) if link.csi else x, update_grids
         )
         penalty: Tensor | float = 0.0
         if settings.sparsity:
@@ -69,10 +79,11 @@ def train_autoencoder(
     `hidden` gives the encoder's hidden widths, which the decoder mirrors: by default none for a
     KAN and 150 for an MLP. docs/training.md describes the recipes.
     """
+    require(options.get("arch") != "staged", "only a detector can be staged.")
     hidden = list(hidden if hidden is not None else [150] * (options.get("arch") == "mlp"))
     paper = options.get("recipe") == "paper"
     # A designed code can be installed only in layers that are wide enough to carry it.
-    designed = not paper and min(hidden, default=link.n) >= link.n
+    designed = not paper and min(hidden, default=link.decoder_inputs) >= link.decoder_inputs
     if paper:
         settings = Settings(30_000, 2048, 1e-3, 10, link.operating_point_db)
     elif designed:
@@ -81,7 +92,7 @@ def train_autoencoder(
         settings = Settings(4000, 1024, 1e-2, 10, link.operating_point_db)
     settings = settings.but(options)
     widths, on = [2**link.k, *hidden, link.n], choose_device(device)
-    check_size([widths, widths[::-1]], grid, settings, on)
+    check_size([widths, _mirrored(link, widths)], grid, settings, on)
     recipe = asdict(settings) | {"hidden": hidden, "grid": grid}
     run = Run(None if output is None else Path(output), recipe | asdict(link), progress)
 
@@ -115,14 +126,19 @@ def _start_from_designed_code(pair: _Pair, run: Run, device: torch.device) -> No
     design_db = settings.operating_point_db - 2 * (link.channel != "awgn")
     design = Codebook(link, design_db, settings.seed).to(device)
     run.optimise(Stage("codebook", design, design.loss, 10 * settings.steps, 0.3, decay=True))
+    if link.csi and link.channel != "awgn":
+        loss = functools.partial(design.fading_loss, settings.operating_point_db + 2)
+        run.optimise(Stage("codebook in fading", design, loss, 2 * settings.steps, 0.1, decay=True))
     codebook = design().detach()
     variance = link.noise_variance(settings.operating_point_db)
     reach = codebook.abs().max().item() + 4 * max(variance, link.noise_variance(0)) ** 0.5
     pair.encoder.start_linear(codebook, torch.zeros_like(codebook[0]), reach)
-    energies = codebook.square().sum(dim=1)
-    pair.decoder.start_linear(
-        2 * codebook.T / variance, (energies.mean() - energies) / variance, reach
-    )
+    energies = codebook.square().unflatten(1, (-1, 2)).sum(dim=2)
+    matrix, bias = 2 * codebook.T, energies.sum(dim=1).mean() - energies.sum(dim=1)
+    if link.csi:  # each symbol's energy counts by its gain
+        matrix, bias = torch.cat([matrix, energies.mean() - energies.T]), 0 * bias
+        reach = _LARGEST_GAIN * max(1, codebook.abs().max().item())
+    pair.decoder.start_linear(matrix / variance, bias / variance, reach)
 
 
 def _joint_stage(pair: _Pair, paper: bool, designed: bool) -> Stage:

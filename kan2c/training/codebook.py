@@ -41,7 +41,7 @@ class Codebook(nn.Module):
         self.free = nn.Parameter(torch.randn(2**link.k // len(signs), link.n))
         # Q(d / 2 sigma) falls a little faster than exp(-d^2 / 4 N0) where errors happen.
         self.sharpness = 1 / (3.5 * link.noise_variance(ebn0_db))
-        self.seed = seed
+        self.link, self.seed = link, seed
 
     def forward(self) -> Tensor:
         return normalised((self.signs[:, None] * self.free).flatten(0, 1))
@@ -49,10 +49,30 @@ class Codebook(nn.Module):
     def loss(self, step: int) -> Tensor:
         """The log of the sum of exp(-sharpness d^2), from some free words to all others."""
         words = self()
-        order = stream(self.seed, Purpose.TRAINING, 0, step).permutation(len(self.free))
-        chosen = torch.from_numpy(order[: _PAIRS_PER_STEP // len(words)]).to(words.device)
+        chosen = self._chosen(step, _PAIRS_PER_STEP // len(words))
         ones, energies = torch.ones_like(words[:, :1]), words.square().sum(dim=1, keepdim=True)
         left = torch.cat([words, energies, ones], dim=1)[chosen]
         exponents = left @ (self.sharpness * torch.cat([2 * words, -ones, -energies], dim=1)).T
         exponents[torch.arange(len(chosen)), chosen] = -torch.inf
         return torch.logsumexp(exponents, dim=(0, 1))
+
+    def fading_loss(self, ebn0_db: float, step: int) -> Tensor:
+        """The same with Chernoff's bound under known gains: a product over the symbols."""
+        words = self()
+        chosen = self._chosen(step, _PAIRS_PER_STEP // 16 // len(words) + 1)
+        symbols = (
+            words.unflatten(1, (-1, 2)).transpose(0, 1)
+            / (4 * self.link.noise_variance(ebn0_db)) ** 0.5
+        )
+        ones, energies = (
+            torch.ones_like(symbols[..., :1]),
+            symbols.square().sum(dim=2, keepdim=True),
+        )
+        left = torch.cat([symbols, 1 + energies, ones], dim=2)[:, chosen]
+        exponents = -(left @ torch.cat([-2 * symbols, ones, energies], dim=2).mT).log().sum(dim=0)
+        exponents[torch.arange(len(chosen)), chosen] = -torch.inf
+        return torch.logsumexp(exponents, dim=(0, 1))
+
+    def _chosen(self, step: int, count: int) -> Tensor:
+        order = stream(self.seed, Purpose.TRAINING, 0, step).permutation(len(self.free))
+        return torch.from_numpy(order[:count]).to(self.free.device)

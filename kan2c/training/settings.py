@@ -42,7 +42,9 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require(self.arch in ("kan", "mlp"), "the architecture must be kan or mlp.")
+        require(
+            self.arch in ("kan", "mlp", "staged"), "the architecture must be kan, mlp or staged."
+        )
         require(self.recipe in ("best", "paper"), "the recipe must be best or paper.")
         require(1 <= self.degree <= 7, f"the degree must be from 1 to 7, not {self.degree}.")
         require(self.batch > 1, "a batch needs at least two examples.")

@@ -48,10 +48,11 @@ def golay_model() -> Model:
 def inference(model: Model, rows: int, device: torch.device) -> Callable[[], Tensor]:
     """One batch. A codec looks its messages up, adds white noise, and decodes."""
     network = forward(model.network, device)
-    if isinstance(model.task, Autoencoder) and isinstance(model.link, BlockLink):
+    link = model.link
+    if isinstance(model.task, Autoencoder) and isinstance(link, BlockLink) and not link.csi:
         codebook = _on(device, model.task.codebook)
         sent = torch.arange(rows, device=device) % len(codebook)
-        sigma = (model.link.noise_variance(model.operating_point_db or 0) / 2) ** 0.5
+        sigma = (link.noise_variance(model.operating_point_db or 0) / 2) ** 0.5
         return lambda: network(torch.normal(codebook[sent], sigma)).argmax(dim=1)
     x = _on(device, samples.draw(model, rows, None, Purpose.MEASUREMENT))
     return lambda: network(x).argmax(dim=1) if isinstance(model.task, Classifier) else network(x)

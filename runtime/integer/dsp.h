@@ -42,3 +42,14 @@ KAN2C_INLINE void kan2c_add_row4(int32_t *sums, int32_t x, const int32_t *row, s
         __asm__ volatile("" : "+r"(sums[o]));
     }
 }
+
+/* sum + outer * (low[0] + high[1]) + inner * (low[1] + high[0]) */
+KAN2C_INLINE int32_t kan2c_mirrored_dot2(int32_t sum, const int16_t *low, const int16_t *high, int32_t outer, int32_t inner)
+{
+    const int32_t weights = inner * 65536 + (outer & 0xffff);
+    int32_t rising, falling;
+    __builtin_memcpy(&rising, low, 4);
+    __builtin_memcpy(&falling, high, 4);
+    __asm__ volatile("smlad %0, %1, %3, %0\n\tsmladx %0, %2, %3, %0" : "+&r"(sum) : "r"(rising), "r"(falling), "r"(weights));
+    return sum;
+}

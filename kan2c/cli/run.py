@@ -1,0 +1,31 @@
+"""`kan2c run`."""
+
+from typing import Any
+
+import click
+
+import kan2c
+from kan2c.cli.parameters import format_option, given
+from kan2c.errors import printable
+
+
+@click.command()
+@click.argument("directory", metavar="DIR")
+@click.argument("capture")
+@click.option(
+    "-o", "--output", metavar="FILE", help=".npy, or else raw.  [default: CAPTURE_bits.npy]"
+)
+@format_option
+@click.option("--gain", type=float, help="For the samples.  [default: to the model's level]")
+@click.option(
+    "--modulation", type=click.Choice(["bpsk", "qpsk"]), help="[default: by the power in Q]"
+)
+@click.option("--soft", is_flag=True, help="Write log P(0) / P(1) in place of bits.")
+@click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
+def run(directory: str, capture: str, **options: Any) -> None:
+    """Detect or decode a SigMF, .npy or raw recording of symbol-rate samples."""
+    result = kan2c.run(directory, capture, **given(options))
+    click.echo(f"Wrote {result.count:,} {result.unit} to {printable(result.output, 500)}")
+    click.echo(f"The gain was {result.gain:.6g}, and {result.saturated:,} values saturated.")
+    for note in result.notes:
+        click.echo(note)
