@@ -91,7 +91,7 @@ class Compiled:
         return NativeLibrary(self.directory, self.name, self.task, flags, compiler)
 
     def fastest_kernel(self) -> Any:
-        """The C; or NumPy where there is no compiler, or the C is a microcontroller's and slower."""
+        """The C; or NumPy where there is no compiler, or the C is a microcontroller's."""
         is_scalar = self.is_integer and find_target(self.report["target"]).lanes == 1
         return self.build() if has_compiler() and not is_scalar else self.module
 

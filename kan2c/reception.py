@@ -132,7 +132,7 @@ class _Receiver:
         self._kernel, self._range = compiled.fastest_kernel(), compiled.report["input_range"][0]
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
-        values = values * self._gain
+        values = np.asarray(values * self._gain)
         if self._compiled.is_integer:
             self.saturated += int(((values < self._range[0]) | (values > self._range[1])).sum())
         return values

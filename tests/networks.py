@@ -7,6 +7,7 @@ import numpy as np
 from kan2c.model import Autoencoder, Classifier, Detector, Model
 from kan2c.network.functions import ACTIVATIONS, SYMBOLIC
 from kan2c.network.layers import Affine, Columns, Edges, Network, Products, WithNormalised
+from kan2c.network.staged import Stage, Staged, Taps
 from kan2c.network.terms import Base, Formulas, Gaussians, Splines
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.ftn import FtnLink
@@ -107,6 +108,21 @@ def linear_codec(channel="awgn"):
     return as_model(decoder, task=task, link=BlockLink(8, 5, channel), operating_point_db=4.0)
 
 
+def staged(seed=0, stages=4):
+    """Each stage reads some earlier signals, with taps that may be zero."""
+    rng, built = np.random.default_rng(seed), []
+    for number in range(stages):
+        taps = []
+        for source in {number, int(rng.integers(number + 1))}:
+            half = rng.normal(size=rng.integers(1, 7)) / 4
+            half[:-1] *= rng.random(len(half) - 1) < 0.8
+            taps.append(Taps(source, half))
+        curve = rng.normal(0.1, 0.1, 8).cumsum() if number + 1 < stages else None
+        built.append(Stage(tuple(taps), curve))
+    layer = Staged(tuple(built))
+    return as_model(layer, task=Detector(layer.inputs // 2))
+
+
 def integer_cases():
     """Models and budgets that lead the chooser to each kind of integer kernel."""
     rng, classifier = np.random.default_rng(3), {"task": Classifier()}
@@ -128,5 +144,6 @@ def integer_cases():
         "few_classes": (as_model(low_rank(rng, 7, 21, 2), **classifier), 0.05),
         "shared_taps": (as_model(*taps, task=Detector(10)), 0.05),
         "own_taps": (as_model(rough(rng, 5, 20), rough(rng, 20, 1), task=Detector(1)), 2e-3),
+        "staged": (staged(), 0.01),
         "codec": (linear_codec(), None),
     }

@@ -134,7 +134,7 @@ def test_golay_decoder_is_maximum_likelihood():
     [("awgn", False, 3, 1.2e-2), ("rayleigh", False, 6, 3.3e-2), ("rayleigh", True, 6, 1.7e-2)],
 )
 def test_published_golay_rates(channel, known_gains, ebn0_db, rate):
-    counts = Golay(BlockLink(channel=channel), known_gains).count(rng(), ebn0_db, 30_000)
+    counts = Golay(BlockLink(channel=channel, csi=known_gains)).count(rng(), ebn0_db, 30_000)
     assert_rate(counts.frame_errors, counts.frames, rate)
 
 
@@ -152,13 +152,14 @@ def test_uncoded_qpsk_meets_theory(channel):
 
 
 def test_fading_is_equalised_as_sionna_does():
-    link, variance = BlockLink(2, 1, "rayleigh"), 0.3
+    link, variance = BlockLink(2, 1, "rayleigh", csi=True), 0.3
     sent = np.tile([1.0, 0.0], (50, 1))
-    power = link.receive(rng(), 0, sent).matched[:, 0]
+    power = link.receive(rng(), 0, sent).inputs[:, 0]
     received = link.receive(rng(), variance, sent)
+    np.testing.assert_allclose(received.inputs[:, 2], power, rtol=1e-6)
     # The phase cancels, so a real gain of the same power stands for h.
     h = torch.tensor(power**0.5, dtype=torch.complex64)[:, None, None]
-    y = torch.from_numpy(received.matched.view(np.complex64)) / h[:, 0]
+    y = torch.from_numpy(received.inputs[:, :2].copy().view(np.complex64)) / h[:, 0]
     matrix = mimo.lmmse_matrix(h, torch.full_like(h, variance))
     np.testing.assert_allclose(received.equalised.view(np.complex64), matrix[:, 0] * y, rtol=1e-3)
 

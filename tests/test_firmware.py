@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from integer_builds import BUILDS, assert_c_is_numpy, written
-from networks import autoencoder, detector, every_kernel
+from networks import autoencoder, detector, every_kernel, staged
 from support import (
     CHECKPOINTS,
     PLAIN,
@@ -63,7 +63,7 @@ def test_float_code_gives_the_same_bits(target):
     compiled = kan2c.compile(every_kernel(), "out", name="m", target=target)
     succeeds(*tool(target), *STRICT, "-fsyntax-only", "out/m.c")
     assert_same_bits(compiled, compiled.emulate(target), awkward_rows(every_kernel().network, 19))
-    for model in (detector(), autoencoder()):
+    for model in (detector(), autoencoder(), staged()):
         compiled = kan2c.compile(model, precision="float32", target=target)
         checks = kan2c.verify(model, compiled, trials=300, on=target).checks
         assert [check.name for check in checks if not check.passed] == []
@@ -85,7 +85,7 @@ def test_the_dot_product_extension(case):
         ("aarch64", "--target=aarch64-linux-gnu -fno-pie"),
     ],
 )
-@pytest.mark.parametrize("case", ["mixed", "shared_taps", "straight_classes"])
+@pytest.mark.parametrize("case", ["mixed", "shared_taps", "straight_classes", "staged"])
 def test_clang(case, target, flags):
     tool(target)
     need("clang")
@@ -159,7 +159,7 @@ def test_instructions_and_stack_are_counted(target):
 
 
 @pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4", "rv32imc"])
-@pytest.mark.parametrize("case", ["mixed", "shared_taps", "straight_classes", "codec"])
+@pytest.mark.parametrize("case", ["mixed", "shared_taps", "straight_classes", "staged", "codec"])
 def test_the_report_agrees_with_the_linker(case, target):
     tool(target)
     compiled = written(case, "int16", target)
@@ -199,7 +199,7 @@ def test_a_projects_own_cmake_file_is_left_alone():
 
 
 @pytest.mark.parametrize("target", ["host", "cortex-m4"])
-@pytest.mark.parametrize("case", ["mixed", "shared_taps", "codec", "float32"])
+@pytest.mark.parametrize("case", ["mixed", "shared_taps", "staged", "codec", "float32"])
 def test_cppcheck_reports_nothing(case, target):
     need("cppcheck")
     if case == "float32":

@@ -12,6 +12,7 @@ from support import FLAGS, STRICT, build_and_run, need, sources
 
 import kan2c
 from kan2c.compiler import program
+from kan2c.compiler.cascade import Cascade
 from kan2c.integer import kernels
 from kan2c.integer.routines import ONE
 from kan2c.model import Classifier
@@ -23,7 +24,7 @@ def test_the_cases_have_every_kind_of_kernel():
     programs = [compilation(*build).program for build in BUILDS]
     found = [kernel for each in programs for kernel in each.kernels]
     own = {kernels.Curves, kernels.Shapes, kernels.Pack, kernels.Window, kernels.Matrix}
-    shared = {kernels.Standardise, program.Select, program.Columnwise, program.Multiply}
+    shared = {kernels.Standardise, program.Select, program.Columnwise, program.Multiply, Cascade}
     assert {type(kernel) for kernel in found} == own | shared
     matrices = {(k.fields, k.pairs_words) for k in found if isinstance(k, kernels.Matrix)}
     assert matrices == {(2, False), (4, False), (4, True)}
@@ -133,7 +134,7 @@ def test_inputs_saturate_and_never_wrap(precision):
     assert f"{ends[0, 0]:.7g} to {ends[1, 0]:.7g}" in compiled.read("m.h")
 
 
-@pytest.mark.parametrize("case", ["shared_taps", "own_taps"])
+@pytest.mark.parametrize("case", ["shared_taps", "own_taps", "staged"])
 def test_a_stream_is_its_windows_however_it_is_cut(case):
     module = written(case, "int16").module
     samples = np.random.default_rng(0).normal(size=700)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from networks import as_model, autoencoder, detector, edges, every_kernel
+from networks import as_model, autoencoder, detector, edges, every_kernel, staged
 from support import ROOT, cli
 
 import kan2c
@@ -19,7 +19,7 @@ def activations():
     return as_model(*(edges(rng, 3, 3, base=name) for name in ACTIVATIONS if name != "zero"))
 
 
-@pytest.mark.parametrize("make", [every_kernel, activations, detector, autoencoder])
+@pytest.mark.parametrize("make", [every_kernel, activations, detector, autoencoder, staged])
 def test_a_saved_model_compiles_to_the_same_code(make):
     model = make()
     kan2c.save(model, "m.pt")

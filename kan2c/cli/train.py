@@ -96,7 +96,7 @@ def ae(output: str, **options: Any) -> None:
     callback=numbers(int),
     help="Of each stage, on the one before.  [default: by the channel, such as 15,9,9]",
 )
-@click.option("--skip-taps", type=int, help="Of each later stage, on the samples.")
+@click.option("--skip-taps", type=int, help="Of each later stage, on the samples.  [default: 1]")
 @click.option(
     "--samples", metavar="CAPTURE", help="Train on a recording, not on the simulated channel."
 )

@@ -95,6 +95,7 @@ def _curve(values: Float64) -> Routine:
         first, *rest = (
             clamp(x, -e, e) * w for e, w in zip(ends.tolist(), losses.tolist(), strict=True)
         )
-        return sum(rest, start=first)
+        total: Value = sum(rest, start=first)
+        return total
 
     return trace("curve", curve, ["x"])

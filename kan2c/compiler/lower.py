@@ -35,6 +35,7 @@ from kan2c.errors import Kan2cError
 from kan2c.network.functions import SYMBOLIC, X
 from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products, WithNormalised
 from kan2c.network.pieces import Pieces, PiecewiseEdges
+from kan2c.network.staged import Staged
 from kan2c.network.terms import Base, Formulas, Gaussians, Splines
 
 # Up to here a layer's sums fit in registers, and its own polynomials beat a shared basis.
@@ -98,6 +99,7 @@ class _Builder:
                 origin = _single(np.where(np.abs(root) < 1e30, root, 0))
                 parameters = _single(np.column_stack([origin, scale, offset + origin * scale]))
                 return self.add(Columnwise(x, routines.AFFINE, parameters))
+        assert not isinstance(layer, Staged)
         total = self.edges(layer, x) if isinstance(layer, Edges) else self.piecewise(layer, x)
         return total if isinstance(total, Vector) else self.add(EdgeList(x, total, ()))
 

@@ -3,6 +3,7 @@
 import functools
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,8 @@ class Viterbi:
             source = Path(folder, "viterbi.c")
             source.write_text(render("c/viterbi.c", interference=interference, path_bits=path_bits))
             declaration = "void detect(const void *samples, void *bits, size_t count);"
-            self._ffi, self._c = load_library([source], declaration, NATIVE_FLAGS)
+            ffi, self._c = load_library([source], declaration, NATIVE_FLAGS)
+        self._buffer: Any = ffi.from_buffer
 
     def quantize(self, samples: Float32) -> np.ndarray:
         """At most 16 in size, so that eight steps cannot overflow a metric."""
@@ -35,7 +37,7 @@ class Viterbi:
     def detect(self, samples: np.ndarray) -> Bits:
         """A stream of quantised samples; a last part of fewer than eight is left out."""
         bits = np.empty(len(samples) // 8 * 8, np.uint8)
-        self._c.detect(*map(self._ffi.from_buffer, (samples, bits)), len(bits))
+        self._c.detect(self._buffer(samples), self._buffer(bits), len(bits))
         return bits
 
     def decide(self, samples: Float32) -> Bits:

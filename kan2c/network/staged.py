@@ -1,4 +1,4 @@
-"""Window layers in stages. Each filters the samples and earlier stages, and then bends the result."""
+"""Window layers in stages. Each filters the samples and earlier stages, and bends the result."""
 
 from dataclasses import dataclass
 

@@ -18,7 +18,7 @@ from kan2c.training.recordings import read_recording
 from kan2c.training.run import Run, Stage
 from kan2c.training.settings import Settings, TrainingOptions, check_size, choose_device, seeded
 from kan2c.training.stack import Stack
-from kan2c.training.staged import StagedModule, default_design, starting_point
+from kan2c.training.staged import StagedModule, default_taps, starting_point
 
 Shape = tuple[Sequence[int] | None, int | None]  # hidden widths and grid; None for the default
 
@@ -57,8 +57,7 @@ def train_detector(
         require(
             not (shapes or window), "a staged model has --taps, not widths, a grid or a window."
         )
-        usual_taps, usual_skip = default_design(link)
-        taps, skip_taps = list(taps or usual_taps), skip_taps or usual_skip
+        taps, skip_taps = list(taps or default_taps(link)), 1 if skip_taps is None else skip_taps
         start = starting_point(link, settings.operating_point_db, taps, skip_taps)
         candidates: list[dict[str, Any]]
         window, candidates = start.inputs, [{"taps": taps, "skip_taps": skip_taps}]
@@ -133,15 +132,22 @@ def _train(run: Run, data: Data, stack: Stack | StagedModule, name: str) -> Stac
     def loss(step: int) -> Tensor:
         batch = data.batch(step)
         values = stack.values(batch.samples, settings.updates_grids(step))
-        entropy = nn.functional.binary_cross_entropy_with_logits(values[-1][..., 0], batch.zeros)
         if isinstance(stack, Stack) and settings.sparsity:
-            return entropy + settings.sparsity * stack.edge_size_total(values)
-        return entropy
+            return _entropy(values, batch) + settings.sparsity * stack.edge_size_total(values)
+        return _entropy(values, batch)
 
-    run.optimise(
-        Stage(name, stack, loss, settings.steps, settings.learning_rate, settings.recipe != "paper")
-    )
+    def validate() -> float:
+        examples = data.validation[:4096]
+        return float(_entropy(stack.values(examples.samples), examples))
+
+    # A recording may be short enough to learn by heart.
+    schedule = settings.steps, settings.learning_rate, settings.recipe != "paper"
+    run.optimise(Stage(name, stack, loss, *schedule, validate if data.is_recorded else None))
     return stack
+
+
+def _entropy(values: list[Tensor], examples: Examples) -> Tensor:
+    return nn.functional.binary_cross_entropy_with_logits(values[-1][..., 0], examples.zeros)
 
 
 @torch.no_grad()

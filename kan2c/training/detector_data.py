@@ -47,6 +47,7 @@ class Data:
         self._pool = functools.lru_cache(maxsize=1)(self._make_pool)
         levels = settings.operating_point_db + np.arange(4.0)
         self.fixed = self.test = None
+        self.is_recorded = recording is not None
         if recording:
             self.fixed, self.validation = self._split(recording)
         elif settings.recipe == "paper":

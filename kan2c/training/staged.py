@@ -18,15 +18,15 @@ _CURVE_END = 2  # in symbols' amplitudes
 _FIRST_DOUBT, _LAST_DOUBT = 0.2, 0.02  # the variance that a stage's soft symbols start out with
 
 
-def default_design(link: FtnLink) -> tuple[list[int], int]:
-    """Taps, and skip taps. Longer interference needs more stages, which equalise it anew."""
-    return ([15, 9, 9], 1) if default_memory(link) <= 4 else ([31, *[21] * 7], 21)
+def default_taps(link: FtnLink) -> list[int]:
+    """Longer interference is cancelled best by many short stages."""
+    return [15, 9, 9] if default_memory(link) <= 4 else [21, *[7] * 20]
 
 
 def starting_point(link: FtnLink, ebn0_db: float, taps: Sequence[int], skip_taps: int) -> Staged:
-    """`taps` has each stage's count on the one before; every later one also takes `skip_taps` samples."""
+    """Each stage has so many `taps` on the one before, and `skip_taps` on the samples."""
     odd = all(0 < count <= 255 and count % 2 for count in (*taps, skip_taps))
-    require(odd and 0 < len(taps) <= 32, "give 1 to 32 stages an odd number of taps, up to 255.")
+    require(odd and 0 < len(taps) <= 64, "give 1 to 64 stages an odd number of taps, up to 255.")
     first = mmse_taps(link, ebn0_db, taps[0])
     filters = [{0: first / (first @ link.taps(np.arange(taps[0]) - taps[0] // 2))}]
     doubts = np.geomspace(_FIRST_DOUBT, _LAST_DOUBT, len(taps) - 1)

@@ -1,0 +1,94 @@
+"""The staged detector beside BCJR and Viterbi. Exits 1 if a target is missed."""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from radio import MODELS, best_batch
+from targets import reached
+
+import kan2c
+from kan2c.measure.viterbi import viterbi
+from kan2c.radio.ftn import padded_for
+
+MODEL = MODELS / "ftn_staged.pt"
+SYMBOLS = {7: 3 * 10**7, 8: 6 * 10**7, 9: 10**8, 10: 4 * 10**8}
+# For tau 0.7: the taps of each stage, and the skip taps.
+DESIGNS = [([15, 9, 9], 1), ([21, *[7] * 10], 1), ([21, *[7] * 20], 1), ([31, *[21] * 7], 21)]
+
+
+def errors(*systems, ebn0_db, symbols, **channel):
+    points = kan2c.ber(*systems, ebn0_db=[ebn0_db], errors=10**9, max_trials=symbols, **channel)
+    return [point.bit_errors for point in points]
+
+
+def costs(compiled, folder):
+    started = time.perf_counter()
+    kan2c.train_detector(arch="staged")
+    met = [reached("seconds to train", time.perf_counter() - started, at_most=60)]
+    library, rival = compiled.build(), viterbi(compiled.link, 3)
+    heard = compiled.link.transmit(np.random.default_rng(0), 7, 16384)[1]
+    ours = best_batch(library.detect, library.quantize(heard))
+    theirs = best_batch(rival.detect, rival.quantize(heard))
+    print(f"  ns a symbol: {ours:.2f}, and {theirs:.2f} for Viterbi on 8 states")
+    m4 = kan2c.footprint(kan2c.compile(MODEL, folder / "m4", target="cortex-m4"), "cortex-m4")
+    return [
+        *met,
+        reached("multiply-adds and look-ups", compiled.report["multiply_adds"] + 2, at_most=40),
+        reached("speed over Viterbi", theirs / ours, at_least=3),
+        reached("instructions on the M4", m4.instructions_per_inference, at_most=100),
+        reached("bytes on the M4", m4.flash_bytes + m4.ram_bytes, at_most=4000),
+    ]
+
+
+def error_rates(compiled):
+    for ebn0_db, symbols in SYMBOLS.items():
+        counts = errors(MODEL, compiled, "viterbi:3", "bcjr", ebn0_db=ebn0_db, symbols=symbols)
+        print(f"{ebn0_db} dB, {symbols:,} symbols; float, compiled, Viterbi, BCJR: {counts}")
+        yield reached("float over BCJR", counts[0] / counts[-1], at_most=1.03)
+        yield reached("compiled over BCJR", counts[1] / counts[-1], at_most=1.06)
+
+
+def gain_errors(compiled):
+    library, gains = compiled.build(), 10 ** (np.array([0, -1, 1]) / 20)
+    for ebn0_db, limit in [(8, 1.2), (10, None)]:
+        rng, counts, window = np.random.default_rng(1), np.zeros(3, int), library.inputs
+        for _ in range(SYMBOLS[ebn0_db] >> 18):
+            bits, heard = compiled.link.transmit(rng, ebn0_db, 1 << 18)
+            line = padded_for(heard, window, library.delay)
+            counts += [(library.detect(line * float(g))[window - 1 :] != bits).sum() for g in gains]
+        print(f"{ebn0_db} dB; errors with the gain right, 1 dB low and 1 dB high: {counts}")
+        yield reached("the worse over the right", counts.max() / counts[0], at_most=limit)
+
+
+def frontier(folder):
+    link, symbols = kan2c.FtnLink(0.7), 5 * 10**7
+    (bcjr,) = errors("bcjr:7", ebn0_db=10, symbols=symbols, tau=0.7)
+    print(f"tau 0.7, 10 dB, {symbols:,} symbols; BCJR on 128 states: {bcjr} errors")
+    ratios = []
+    for taps, skip_taps in DESIGNS:
+        model = kan2c.train_detector(link=link, arch="staged", taps=taps, skip_taps=skip_taps)
+        compiled = kan2c.compile(model, folder / "design")
+        report, (count,) = compiled.report, errors(compiled, ebn0_db=10, symbols=symbols)
+        work = report["multiply_adds"] + len(taps) - 1
+        print(
+            f"  {len(taps)} stages, {skip_taps} skip taps, {report['precision']}: {count} errors",
+            end="",
+        )
+        print(f" in {work} multiply-adds and look-ups, of {report['operations']} operations")
+        ratios += [count / bcjr] * (work <= 300)
+    yield reached("the best over BCJR", min(ratios), at_most=2)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        compiled = kan2c.compile(MODEL, folder / "host")
+        met = [*costs(compiled, folder), *error_rates(compiled), *gain_errors(compiled)]
+        return 0 if all([*met, *frontier(folder)]) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
