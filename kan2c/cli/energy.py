@@ -49,7 +49,7 @@ def _span(text: str) -> tuple[float, float]:
 def energy(systems: tuple[str, ...], trace: str | None, as_json: bool, **options: Any) -> None:
     """Measure the energy of an inference, under a meter or from a board's trace.
 
-    A folder runs as C, a baseline (golay, hard, mmse, bcjr) in NumPy, and a model file in torch.
+    A folder runs as C, a model file in torch, and a baseline as in `ber`.
     """
     from kan2c.metering import tables
 
