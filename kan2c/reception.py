@@ -1,5 +1,6 @@
 """Detects or decodes a recording with compiled code, in constant memory."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ def run(
         require(
             overwrite, f"{printable(path, 500)} exists; name another file, or give --overwrite."
         )
-    powers = sum(np.square(piece, dtype=float).sum(axis=0) for piece in samples.pieces())
+    powers = sum(np.ones(len(piece)) @ np.square(piece, dtype=float) for piece in samples.pieces())
     notes: list[str] = []
     if detects:
         rails = _rails(samples, np.asarray(powers), modulation, notes)
@@ -134,17 +135,18 @@ class _Receiver:
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         values = np.asarray(values * self._gain)
         if self._compiled.is_integer:
-            self.saturated += int(((values < self._range[0]) | (values > self._range[1])).sum())
+            low, high = self._range
+            self.saturated += int(np.count_nonzero((values < low) | (values > high)))
         return values
 
     def detected(self, samples: Capture, rails: int, soft: bool) -> Iterator[np.ndarray]:
         """Each piece follows a window's worth of the last, which is all that a state holds."""
         history, delay = self._compiled.module.INPUTS - 1, self._compiled.module.DELAY
-        before, early = np.zeros((history, rails), np.float32), delay
-        for piece in _then(samples.pieces(), before[:delay]):
-            lines = np.vstack([before, self._scaled(piece[:, :rails])])
-            ratios = np.column_stack([self._kernel.detect_soft(line) for line in lines.T])
-            ratios, before = ratios[history + early :], lines[len(lines) - history :]
+        before, early = np.zeros((rails, history), np.float32), delay
+        for piece in itertools.chain(samples.pieces(), [before.T[:delay]]):
+            lines = np.hstack([before, self._scaled(np.ascontiguousarray(piece.T[:rails]))])
+            ratios = np.column_stack([self._kernel.detect_soft(line) for line in lines])
+            ratios, before = ratios[history + early :], lines[:, len(piece) :]
             early = max(0, early - len(piece))
             yield self._kernel.dequantize(ratios) if soft else ratios < 0
 
@@ -153,8 +155,3 @@ class _Receiver:
         for piece in samples.pieces(multiple=inputs):
             whole = piece.ravel()[: piece.size - piece.size % inputs]
             yield self._kernel.decode(self._scaled(whole).reshape(-1, inputs))
-
-
-def _then(pieces: Iterator[np.ndarray], last: np.ndarray) -> Iterator[np.ndarray]:
-    yield from pieces
-    yield last

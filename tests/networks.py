@@ -100,12 +100,15 @@ def rough(rng, inputs, outputs):
     return Edges(inputs, np.zeros(outputs), (Splines(splines.knots, weights),))
 
 
-def linear_codec(channel="awgn"):
+def linear_codec(channel="awgn", csi=False):
     """A random code, and the decoder that picks its nearest codeword."""
     task = Autoencoder(Network((edges(np.random.default_rng(2), 32, 8, base="identity"),)))
-    nearest = Base(ACTIVATIONS["identity"], 2 * task.codebook.T)
-    decoder = Edges(8, -(task.codebook**2).sum(axis=1), (nearest,))
-    return as_model(decoder, task=task, link=BlockLink(8, 5, channel), operating_point_db=4.0)
+    link, energies = BlockLink(8, 5, channel, csi=csi), (task.codebook**2).reshape(32, 4, 2).sum(2)
+    weights = np.hstack([2 * task.codebook, -energies]).T[: link.decoder_inputs]
+    decoder = Edges(
+        len(weights), -energies.sum(1) * (not csi), (Base(ACTIVATIONS["identity"], weights),)
+    )
+    return as_model(decoder, task=task, link=link, operating_point_db=4.0)
 
 
 def staged(seed=0, stages=4):

@@ -102,11 +102,14 @@ def test_the_same_model_gives_the_same_files():
     assert all(first.read(file) == second.read(file) for file in ("m.c", "m.py", "report.json"))
 
 
-@pytest.mark.parametrize(("channel", "ebn0_db"), [("awgn", 6), ("rayleigh", 13)])
-def test_tilted_blocks_estimate_what_plain_ones_count(channel, ebn0_db):
-    rng, model = np.random.default_rng(0), linear_codec(channel)
+@pytest.mark.parametrize(
+    ("channel", "csi", "ebn0_db"),
+    [("awgn", False, 6), ("rayleigh", False, 13), ("rayleigh", True, 11)],
+)
+def test_tilted_blocks_estimate_what_plain_ones_count(channel, csi, ebn0_db):
+    rng, model = np.random.default_rng(0), linear_codec(channel, csi)
     link, codebook, nearest = model.link, model.task.codebook, model.network.classify
     sent, received = link.transmit(rng, ebn0_db, codebook, 400_000)
     trials = tilted(model, rng, ebn0_db, 100_000)
     estimate = np.mean(trials.weights * (nearest(trials.heard(codebook)) != trials.truth))
-    assert estimate == pytest.approx(np.mean(nearest(received.equalised) != sent), rel=0.05)
+    assert estimate == pytest.approx(np.mean(nearest(received.inputs) != sent), rel=0.05)

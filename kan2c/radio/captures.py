@@ -32,9 +32,10 @@ class Capture:
         for first in range(0, self.rows, step):
             count = min(step, self.rows - first)
             piece = np.asarray(self.read(first, count), np.float32).reshape(count, self.columns)
-            if not (finite := np.isfinite(piece).all(axis=1)).all():
+            if not (finite := np.isfinite(piece)).all():
+                row = first + finite.argmin() // self.columns
                 raise Kan2cError(
-                    f"sample {first + finite.argmin():,} of {self.label} is NaN or infinite.",
+                    f"sample {row:,} of {self.label} is NaN or infinite.",
                     "If the file is raw, check its --format.",
                 )
             yield piece
