@@ -7,6 +7,7 @@ import pytest
 
 from kan2c import Kan2cError
 from kan2c.measure.data import read_pairs
+from kan2c.measure.tables import read_table
 
 TABLE = np.array([[0.5, -1.25, 3e-5], [2.0, 0.125, -7.5]])
 
@@ -72,3 +73,10 @@ def test_bad_arrays(arrays, cause):
     np.savez("d.npz", **arrays)
     with pytest.raises(Kan2cError, match=cause):
         read("d.npz")
+
+
+@pytest.mark.parametrize("cell", ["n/a", "#DIV/0!", "#N/A", "NA"])
+def test_a_bad_first_cell_of_one_column_is_no_heading(cell):
+    Path("t.csv").write_text(f"sample\n{cell}\n1.5\n2.5\n")
+    with pytest.raises(Kan2cError, match="line 2, column 1"):
+        read_table(Path("t.csv"))

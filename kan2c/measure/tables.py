@@ -11,6 +11,7 @@ from kan2c.arrays import Float64
 from kan2c.errors import Kan2cError, printable
 
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_MISSING = re.compile(r"#N/A|#[A-Z/0]+[!?]|(?i:n/a|null)|NA")  # a number's place, never a heading
 
 
 def read_table(path: Path) -> Float64:
@@ -60,7 +61,7 @@ def _parse(cell: str) -> float | None:
 
 def _is_data(cells: list[str], width: int) -> bool:
     """By majority, so that one bad cell in the first row is reported rather than skipped."""
-    numbers = sum(_parse(cell) is not None for cell in cells)
+    numbers = sum(_parse(cell) is not None or bool(_MISSING.fullmatch(cell)) for cell in cells)
     return numbers > 0 and 2 * numbers >= sum(map(bool, cells)) >= min(2, width)
 
 
