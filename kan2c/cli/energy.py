@@ -9,7 +9,6 @@ import click
 import kan2c
 from kan2c.cli.parameters import COUNT, given, json_option, parsed
 from kan2c.errors import require
-from kan2c.options import flag
 from kan2c.targets import TARGETS
 from kan2c.text import columns
 
@@ -56,7 +55,7 @@ def energy(systems: tuple[str, ...], trace: str | None, as_json: bool, **options
     options = given(options)
     for name in options:
         fits = (name in _OF_TRACES) == (trace is not None)
-        require(fits, f"{flag(name)} has no use {'without' if trace is None else 'with'} --trace.")
+        require(fits, f"--{name} has no use {'without' if trace is None else 'with'} --trace.")
     result: Any
     if trace is None:
         result = kan2c.energy(*systems, **options)
