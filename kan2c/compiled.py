@@ -21,6 +21,7 @@ from kan2c.toolchain.emulated import TIME_LIMIT, EmulatedLibrary
 from kan2c.toolchain.host import NATIVE_FLAGS, has_compiler
 from kan2c.toolchain.library import Library, NativeLibrary, harness_functions
 
+OTHER_MODEL = "Name the model that this folder was compiled from."
 _AGAIN = "Run `kan2c compile` again."
 
 
@@ -33,7 +34,7 @@ class Compiled:
             self.report: dict[str, Any] = json.loads(self.read("report.json"))
             self.name = check_name(self.report["name"])
             self.task: str = self.report["task"]
-            harness_functions(self.task)
+            harness_functions(self.task)  # an unknown task is a KeyError
             self.link = link_from_plain(self.report["channel"])
             needed = {
                 "options",
@@ -49,6 +50,10 @@ class Compiled:
             missing = {"name"}
         if missing:
             raise Kan2cError(f"{self._label('report.json')} is damaged or not kan2c's.", _AGAIN)
+
+    @classmethod
+    def of(cls, compiled: "Compiled | str | os.PathLike[str]") -> "Compiled":
+        return compiled if isinstance(compiled, Compiled) else cls(compiled)
 
     def _label(self, file: str) -> str:
         return printable(self.directory / file, 500)

@@ -111,8 +111,7 @@ def verify(
     decides `trials` symbols or blocks at its operating point. With a target `on`, the C is
     cross-built with `cflags` added, and runs in an emulator for at most `time_limit` s a call.
     """
-    if not isinstance(compiled, Compiled):
-        compiled = Compiled(compiled)
+    compiled = Compiled.of(compiled)
     loaded = model_for(model, compiled)
     path = None if data is None else Path(data)
     return verify_folder(loaded, compiled, path, trials, Platform(on, cflags, time_limit))

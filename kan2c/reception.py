@@ -44,8 +44,7 @@ def run(
     Samples are multiplied by `gain`; by default, by what brings them to the model's level.
     `modulation` is "bpsk" for the real part alone, or "qpsk" for a bit from each rail.
     """
-    if not isinstance(compiled, Compiled):
-        compiled = Compiled(compiled)
+    compiled = Compiled.of(compiled)
     detects = compiled.task == "detector"
     require(detects or compiled.task == "autoencoder", "the folder is no detector or autoencoder.")
     require(detects or not (soft or modulation), "--soft and --modulation are for detectors.")

@@ -6,7 +6,7 @@ from typing import Any
 
 from kan2c.backends.rendering import render
 from kan2c.checkpoints.loading import Source
-from kan2c.compiled import Compiled
+from kan2c.compiled import OTHER_MODEL, Compiled
 from kan2c.error_rates import ber
 from kan2c.errors import Kan2cError
 from kan2c.figures import figure_bytes
@@ -18,6 +18,7 @@ from kan2c.metering.tables import energy_notes, energy_rows, power_figure
 from kan2c.output import GENERATOR, PathLike, check_writable, write_file
 from kan2c.pipeline import model_for
 from kan2c.radio.ftn import FtnLink
+from kan2c.radio.links import Link
 from kan2c.symbolic.plot import edge_figure
 from kan2c.symbolic.score import Scoring, score_layers
 
@@ -35,16 +36,12 @@ def report(
 
     `errors` and `max_trials` are those of `ber`, and `watts` that of `energy`.
     """
-    if not isinstance(compiled, Compiled):
-        compiled = Compiled(compiled)
+    compiled = Compiled.of(compiled)
     path = compiled.directory / "report.html" if output is None else Path(output)
     check_writable(path)
     loaded, facts = model_for(model, compiled), compiled.report
     if (loaded.network.shape, loaded.task_name) != (facts["shape"], facts["task"]):
-        raise Kan2cError(
-            "the folder has another shape or task than the model.",
-            "Name the model that this folder was compiled from.",
-        )
+        raise Kan2cError("the folder has another shape or task than the model.", OTHER_MODEL)
     metered = energy(compiled, watts=watts)
     page: dict[str, Any] = {
         "edges": _image(edge_figure(score_layers(loaded, Scoring(facts["epsilon"])))),
@@ -58,12 +55,7 @@ def report(
     if any(system.instructions for system in metered.systems) and facts["target"] != "host":
         page["footprint"] = footprint(compiled, facts["target"])
     if link := compiled.link:
-        is_golays = not isinstance(link, FtnLink) and (link.n, link.k) == (24, 12)
-        rivals = (
-            ["bcjr"]
-            if isinstance(link, FtnLink)
-            else ["golay-csi" if link.csi else "golay"] * is_golays
-        )
+        rivals = _rivals(link)
         levels = [facts["operating_point_db"] + step for step in (-2, -1, 0, 1)]
         points = ber(
             compiled, loaded, *rivals, ebn0_db=levels, errors=errors, max_trials=max_trials
@@ -73,6 +65,12 @@ def report(
     text = render("html/report.html", generator=GENERATOR, facts=facts, cell=curves.cell, **page)
     write_file(path, text.encode())
     return path
+
+
+def _rivals(link: Link) -> list[str]:
+    if isinstance(link, FtnLink):
+        return ["bcjr"]
+    return ["golay-csi" if link.csi else "golay"] if (link.n, link.k) == (24, 12) else []
 
 
 def _image(figure: Any) -> str:

@@ -56,8 +56,7 @@ def footprint(
     time_limit: float = TIME_LIMIT,
 ) -> Footprint:
     """Cross-build a compiled folder for the target `on`, and measure it in an emulator."""
-    if not isinstance(compiled, Compiled):
-        compiled = Compiled(compiled)
+    compiled = Compiled.of(compiled)
     return measure_footprint(compiled, compiled.emulate(on, cflags, time_limit), on)
 
 

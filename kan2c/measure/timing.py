@@ -66,8 +66,7 @@ def bench(
 
     `rows` is the batch size, and `seconds` the time spent on each interface.
     """
-    if not isinstance(compiled, Compiled):
-        compiled = Compiled(compiled)
+    compiled = Compiled.of(compiled)
     library = compiled.build([*NATIVE_FLAGS, *cflags])
     if rows is None:
         rows = batch_rows(library)

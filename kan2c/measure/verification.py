@@ -12,7 +12,7 @@ import numpy as np
 
 from kan2c.arrays import Float32
 from kan2c.budget.judges import make_judge
-from kan2c.compiled import Compiled, constants_digest
+from kan2c.compiled import OTHER_MODEL, Compiled, constants_digest
 from kan2c.errors import Kan2cError, printable, require
 from kan2c.measure.accuracy import OFF_GRID_LIMIT, integer_probes, measure_error, probe_sets
 from kan2c.measure.budgets import check_within_budget, saturation_notes
@@ -29,7 +29,6 @@ from kan2c.toolchain.emulated import EmulatedLibrary
 from kan2c.toolchain.host import NATIVE_FLAGS
 from kan2c.toolchain.library import Library
 
-_OTHER_MODEL = "Name the model that this folder was compiled from."
 _EMULATED_OPERATIONS = 1 << 28  # for each check
 _EXTREMES = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, 1e10, -1e10, 0.0, -0.0, 1e-42], "f")
 
@@ -59,7 +58,7 @@ def verify_folder(
     if compiled.task != model.task_name:
         raise Kan2cError(
             f"the folder's task is {printable(compiled.task)}, and the model's {model.task_name}.",
-            _OTHER_MODEL,
+            OTHER_MODEL,
         )
     require(trials is None or (trials > 0 and model.task), "--trials is a count, for radio models.")
     pairs = None
@@ -141,7 +140,7 @@ def _as_lowered(model: Model, compiled: Compiled) -> Model:
     except (LookupError, TypeError, ValueError) as error:
         raise Kan2cError(
             "the layers in the folder's report are not the model's.",
-            _OTHER_MODEL,
+            OTHER_MODEL,
         ) from error
     return to_pieces(model, score_layers(model, scoring))
 
@@ -154,7 +153,7 @@ def _check_sizes(compiled: Compiled, builds: Iterable[Library], network: Network
             raise Kan2cError(
                 f"the compiled code maps {sizes[0]} inputs to {sizes[1]} outputs, "
                 f"and the model {network.inputs} to {network.outputs}.",
-                _OTHER_MODEL,
+                OTHER_MODEL,
             )
 
 
