@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import rivals
 import torch
-from models import pykan_model, samples
+from models import pykan_model, samples, splines
 from targets import reached
 from threadpoolctl import threadpool_limits
 
@@ -72,11 +72,12 @@ def compare(shape, folder):
     print(f"NumPy's working memory: {(tracemalloc.get_traced_memory()[1] - y.nbytes) / 1e6:.1f} MB")
     tracemalloc.stop()
 
+    uniform = splines(shape)
     peers = itertools.chain(
         [("pykan .speed()", lambda batch: repeated(model, batch))],
-        rivals.inkan_routes(shape, x[:64]),
-        rivals.onnxruntime_routes(shape, x[:64], folder),
-        rivals.emx_routes(shape, x[:64], folder),
+        rivals.inkan_routes(uniform, x[:64]),
+        rivals.onnxruntime_routes(uniform, x[:64], folder),
+        rivals.emx_routes(uniform, x[:64], folder),
     )
     routes = itertools.chain(
         ((name, (prepare, prepare)) for name, prepare in peers),

@@ -22,6 +22,8 @@ from kan2c.toolchain.host import NATIVE_FLAGS, has_compiler
 from kan2c.toolchain.library import Library, NativeLibrary, harness_functions
 
 OTHER_MODEL = "Name the model that this folder was compiled from."
+_C_CONSTANTS = re.compile(r"-?0x[0-9a-fpx.+, \t\r\n-]+")
+_NUMPY_CONSTANTS = re.compile(r"\n[0-9a-f]{8}[0-9a-f\n]*")
 _AGAIN = "Run `kan2c compile` again."
 
 
@@ -126,5 +128,8 @@ def load_module(name: str, source: str) -> types.ModuleType:
 
 def constants_digest(c_source: str, numpy_source: str) -> str:
     """Of every hexadecimal constant, so that edits to comments and spacing do not count."""
-    constants = re.findall(r"-?0x[\w.+-]+", c_source) + re.findall(r"\n[0-9a-f]{8,}", numpy_source)
-    return hashlib.sha256("".join(constants).encode()).hexdigest()
+    digest = hashlib.sha256()
+    for pattern, source in [(_C_CONSTANTS, c_source), (_NUMPY_CONSTANTS, numpy_source)]:
+        for run in pattern.finditer(source):
+            digest.update(run[0].encode().translate(None, b" \t\r\n"))
+    return digest.hexdigest()

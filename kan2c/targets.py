@@ -43,6 +43,7 @@ class Target:
     has_dsp: bool = False
 
     _LOCATING = 20
+    _LISTING = 6  # to find an edge's sum, and load and store it
 
     def packing(self, features: int) -> float:
         return 3 * features / self.lanes
@@ -54,6 +55,9 @@ class Target:
         lanes = self.lanes if nodes <= self.lookup_nodes else 1
         each = (2 + 2 * self.dot_cost[SHORTS]) / lanes + 4 * nodes * self.byte_cost
         return inputs * self._LOCATING / self.lanes + shapes * each
+
+    def listed_curves(self, inputs: int, nodes: int, edges: int) -> float:
+        return self.shapes(inputs, nodes, edges) + self._LISTING * edges / self.lanes
 
     def curves(self, inputs: int, nodes: int, outputs: int) -> float:
         by_rows = 3 + 2 * self.dot_cost[SHORTS] * math.ceil(outputs / self.lanes)

@@ -24,6 +24,7 @@ def test_the_cases_have_every_kind_of_kernel():
     programs = [compilation(*build).program for build in BUILDS]
     found = [kernel for each in programs for kernel in each.kernels]
     own = {kernels.Curves, kernels.Shapes, kernels.Pack, kernels.Window, kernels.Matrix}
+    own.add(kernels.ListedCurves)
     shared = {kernels.Standardise, program.Select, program.Columnwise, program.Multiply, Cascade}
     assert {type(kernel) for kernel in found} == own | shared
     matrices = {(k.fields, k.pairs_words) for k in found if isinstance(k, kernels.Matrix)}

@@ -18,7 +18,7 @@ from kan2c.backends.c_layout import (
 from kan2c.compiler.cascade import Cascade
 from kan2c.compiler.lower import NARROW_OUTPUTS
 from kan2c.compiler.program import Kernel
-from kan2c.integer.kernels import Curves, Matrix, Pack, Shapes, Standardise, Window
+from kan2c.integer.kernels import Curves, ListedCurves, Matrix, Pack, Shapes, Standardise, Window
 from kan2c.targets import Target
 
 _LANES_OUTPUTS = 64  # a matrix up to here is as fast in lanes, and saves two transpositions
@@ -36,6 +36,11 @@ def layout(kernel: Kernel, target: Target, decides: bool) -> Layout:
 
 def _layout(kernel: Kernel, target: Target, decides: bool) -> Layout:
     match kernel:
+        case ListedCurves():
+            sources, targets = kernel.ends.T
+            tables = {"start": kernel.start, "nodes": _words(kernel.listed_nodes)}
+            tables["counts"] = indices(np.bincount(sources, minlength=kernel.x.width))
+            return Layout(tables | {"targets": indices(targets)}, "lanes")
         case Curves() | Matrix():
             plain = (
                 _curves(kernel, target) if isinstance(kernel, Curves) else _matrix(kernel, target)

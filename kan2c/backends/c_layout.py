@@ -81,7 +81,7 @@ def layout(kernel: Kernel) -> Layout:
         tables["start"] = kernel.start
     match kernel:
         case Select():
-            return Layout({"columns": indices(kernel.columns)}, None)
+            return Layout({} if kernel.is_slice else {"columns": indices(kernel.columns)}, None)
         case Map():
             return Layout({"parameters": kernel.parameters} if kernel.parameters.size else {}, None)
         case Columnwise() | Normalise():

@@ -4,12 +4,13 @@ import numpy as np
 
 _DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 _PER_LINE = 6
+_PER_PART = 2048 * _PER_LINE  # so that the characters stay in the cache
 
 
 def float_literals(values: np.ndarray) -> np.ndarray:
     """Finite float32 values as a (count, 17) array of characters, with NUL where none goes."""
     bits = np.ascontiguousarray(values, np.float32).ravel().view(np.uint32)
-    field = (bits >> 23 & 0xFF).astype(np.int64)
+    field = (bits >> 23 & 0xFF).astype(np.int16)
     power = np.where(bits << 1 == 0, 0, np.maximum(field, 1) - 127)
     text = np.tile(np.frombuffer(b"-0x1.000000p+000f", np.uint8), (len(bits), 1))
     text[bits >> 31 == 0, 0] = 0
@@ -25,7 +26,7 @@ def float_literals(values: np.ndarray) -> np.ndarray:
 
 
 def _joined(characters: np.ndarray) -> str:
-    return str(characters[characters != 0].tobytes(), "ascii")
+    return characters.tobytes().translate(None, b"\0").decode("ascii")
 
 
 def float_literal(value: float) -> str:
@@ -38,6 +39,11 @@ def initialiser(values: np.ndarray) -> str:
         flat = [*map(hex, values.ravel().tolist())]
         each = 16 if values.itemsize < 4 else 8
         return "\n".join(f"    {', '.join(flat[n : n + each])}," for n in range(0, len(flat), each))
+    parts = np.split(values.ravel(), range(_PER_PART, values.size, _PER_PART))
+    return "\n".join(map(_float_lines, parts))
+
+
+def _float_lines(values: np.ndarray) -> str:
     literals = float_literals(values)
     ends = np.tile(np.frombuffer(b", \0\0\0\0", np.uint8), (len(literals), 1))
     ends[_PER_LINE - 1 :: _PER_LINE] = np.frombuffer(b",\n    ", np.uint8)

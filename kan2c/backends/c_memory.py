@@ -10,7 +10,7 @@ from kan2c.compiler.cascade import Cascade
 from kan2c.compiler.program import Basis, Dense, EdgeList, Kernel, Polynomials, Program
 from kan2c.compiler.tasks import Wrapper
 from kan2c.errors import require
-from kan2c.integer.kernels import Curves, Matrix, Pack, Standardise, Window
+from kan2c.integer.kernels import Curves, ListedCurves, Matrix, Pack, Standardise, Window
 from kan2c.targets import CodeSizes, Target
 
 
@@ -100,6 +100,8 @@ def _kernel_parts(
     strips = strips[:1] if whole_only else strips
     sums, loops, once = sum(strips), len(strips), steps(*kernel.routines())
     match kernel:
+        case ListedCurves():
+            return CodeSizes(3, once + 4, shorts=2)
         case Curves():
             return CodeSizes(loops + 1, loops * once + 2 * sums, shorts=2 * sums)
         case Matrix():

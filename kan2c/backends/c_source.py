@@ -153,9 +153,9 @@ class CSource:
         )
 
     def _named(self, text: str) -> str:
-        names = {"kan2c_": f"{self._name}_", "KAN2C_": f"{self._name.upper()}_"}
-        names["kan2c.h"] = f"{self._name}.h"
-        return re.sub(r"kan2c_|KAN2C_|kan2c\.h", lambda match: names[match[0]], text)
+        """Through a mark, since the name itself may hold our prefix."""
+        text = re.sub(r"kan2c(?=_|\.h)", "\0", text).replace("KAN2C_", f"{self._name.upper()}_")
+        return text.replace("\0", self._name)
 
 
 def c_type(dtype: np.dtype) -> str:

@@ -71,7 +71,7 @@ def _chunk_rows(widths: list[int]) -> int:
 
 def _by_blas(kernel: Kernel) -> bool:
     """Curves are worth spreading out into a matrix product if many outputs share the work."""
-    if isinstance(kernel, Curves):
+    if type(kernel) is Curves:
         return bool(kernel.nodes.shape[1] < min(kernel.width, 64))
     return isinstance(kernel, Matrix)
 

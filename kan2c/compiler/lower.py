@@ -105,7 +105,7 @@ class _Builder:
 
     def edges(self, layer: Edges, x: Vector) -> _Total:
         formulas = layer.term(Formulas)
-        total: _Total = _single(layer.bias + (formulas.constants() if formulas else 0))
+        total: _Total = _single(layer.bias + (formulas.constants if formulas else 0))
         shared = [t for t in layer.terms if isinstance(t, Splines | Base) and t.present().any()]
         if shared:
             total = self.splines_and_base(replace(layer, terms=tuple(shared)), x, total)

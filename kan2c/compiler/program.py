@@ -100,6 +100,10 @@ class Select(Kernel):
     def width(self) -> int:
         return len(self.columns)
 
+    @property
+    def is_slice(self) -> bool:
+        return bool((np.diff(self.columns) == 1).all())
+
     def work(self) -> Work:
         return []
 

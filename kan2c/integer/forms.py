@@ -15,7 +15,7 @@ import numpy as np
 from kan2c.arrays import Float64, Indices, Int32
 from kan2c.integer import routines
 from kan2c.integer.expansion import Expansion
-from kan2c.integer.kernels import LARGEST_NODE, Shapes
+from kan2c.integer.kernels import LARGEST_NODE, Curves, ListedCurves, Shapes
 from kan2c.integer.routines import ONE, Width
 from kan2c.integer.sums import Reader, Sums, Weights, whole
 from kan2c.integer.survey import Stage
@@ -23,6 +23,7 @@ from kan2c.integer.words import Builder, Span, Words
 from kan2c.targets import SHORTS, Product, Target
 
 _MOST_TABLE_BYTES = 1 << 25
+_UNLISTED = 0.1  # an edge goes if its energy is below this share of an edge's mean error
 _SHAPE_WIDTH = Width(26, within=False)  # leaves a node's slope four times its value's room
 _LARGEST_SHAPE = 2 ** (_SHAPE_WIDTH.bits - 1) / ONE
 
@@ -70,21 +71,32 @@ class Forms:
     def _curves(self) -> Iterator[Form]:
         energies = self._full.energies
         wholes = energies.sum(axis=1)
+        by_edge = np.square(self._full.coefficients).sum(axis=1) * self._full.importance
         for segments in self._segments:
             misses = (energies * self._refitted(segments)[1][self._full.groups]).sum(axis=1)
             kept = (wholes > misses.mean()) | (np.arange(len(wholes)) == wholes.argmax())
             inputs = int(kept.sum())
             if (size := 4 * inputs * (segments + 1) * self._outputs) > _MOST_TABLE_BYTES:
                 return
-            cost = self._target.curves(inputs, segments + 1, self._outputs)
-            cost += self._target.packing(inputs) * (self._streams or not kept.all())
+            picking = self._target.packing(inputs) * (self._streams or not kept.all())
+            text, rows = f"cubic pieces on {segments} segments", np.flatnonzero(kept)
+            error = float(np.where(kept, misses, wholes).sum())
             yield Form(
-                f"cubic pieces on {segments} segments{self._dropped(inputs)}",
-                cost,
+                text + self._dropped(inputs),
+                picking + self._target.curves(inputs, segments + 1, self._outputs),
                 size,
-                float(np.where(kept, misses, wholes).sum()),
-                functools.partial(self._build_curves, segments, np.flatnonzero(kept)),
+                error,
+                functools.partial(self._build_curves, segments, rows, None),
             )
+            listed = by_edge[rows] > _UNLISTED * error / by_edge.size
+            if 0 < (edges := int(listed.sum())) <= listed.size / 2:
+                yield Form(
+                    f"{text}, for {edges:,} of {by_edge.size:,} edges",
+                    picking + self._target.listed_curves(inputs, segments + 1, edges),
+                    edges * (4 * segments + 5),
+                    error + by_edge[rows][~listed].sum(),
+                    functools.partial(self._build_curves, segments, rows, listed),
+                )
             if misses.sum() <= 1e-11 * wholes.sum():  # below the rounding of 16 bits
                 return
 
@@ -92,10 +104,15 @@ class Forms:
         total, unit = len(self._full.groups), "taps" if self._streams else "inputs"
         return f", from {inputs} of {total} {unit}" * (inputs < total)
 
-    def _build_curves(self, segments: int, kept: Indices, builder: Builder, x: Words) -> Words:
+    def _build_curves(
+        self, segments: int, kept: Indices, listed: np.ndarray | None, builder: Builder, x: Words
+    ) -> Words:
         shapes = self._refitted(segments)[0][self._full.groups[kept]]
         nodes = (shapes.swapaxes(2, 3) @ self._full.coefficients[kept, None]).swapaxes(2, 3)
-        return self._sums.curves(builder, builder.picked(x[kept]), nodes)
+        if listed is not None:
+            nodes *= listed[:, None, :, None]
+        kind = Curves if listed is None else ListedCurves
+        return self._sums.curves(builder, builder.picked(x[kept]), nodes, kind)
 
     def _matrices(self, expansion: Expansion, product: Product) -> Iterator[Form]:
         """With more and more of the terms, the most energetic first."""

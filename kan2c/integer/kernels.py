@@ -1,5 +1,6 @@
 """Kernels on 32-bit words. Integer sums are exact in any order, since each has a proven bound."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -63,6 +64,25 @@ class Curves(BoundedSum, _Interpolating):
 
     def work(self) -> Work:
         return self._interpolating(self.x.width, self.edges)
+
+
+@dataclass(frozen=True, eq=False)
+class ListedCurves(Curves):
+    """Stores and computes only the edges that are not zero."""
+
+    @functools.cached_property
+    def ends(self) -> Indices:
+        """(edges, 2): input and output, sorted by input. C has no empty table."""
+        ends = np.argwhere(self.nodes.any(axis=(1, 3)))
+        return ends if len(ends) else np.zeros((1, 2), np.intp)
+
+    @property
+    def edges(self) -> int:
+        return len(self.ends)
+
+    @property
+    def listed_nodes(self) -> Int32:
+        return self.nodes[self.ends[:, 0], :, self.ends[:, 1]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,7 +71,7 @@ class Sums:
         gains = limits if self.reader == "values" else np.full_like(limits, limits.min())
         return gains, Width(32, within=True), Span(self._centre, 2**31 / gains)
 
-    def curves(self, builder: Builder, x: Words, nodes: Float64) -> Words:
+    def curves(self, builder: Builder, x: Words, nodes: Float64, kind: type[Curves]) -> Words:
         middles = (nodes[..., 0].min(axis=1) + nodes[..., 0].max(axis=1)) / 2
         nodes[..., 0] -= middles[:, None]
         start = self.constant + middles.sum(axis=0) - self._centre
@@ -84,7 +84,7 @@ class Sums:
         )
         locate = routines.locate(x.width, nodes.shape[1] - 1)
         table = whole(nodes * gains[:, None] / ONE)
-        return builder.add(Curves(x.vector, whole(start * gains), locate, table), width, span)
+        return builder.add(kind(x.vector, whole(start * gains), locate, table), width, span)
 
     def weights(
         self, coefficients: Float64, shapes: Span, source_bits: int, product: Product, biased: bool

@@ -15,6 +15,7 @@ from kan2c.network.terms import Base
 
 _MARGIN = 0.15  # of a hidden value's measured range, on each side
 _SLOPE_ROWS = 32
+_NARROWEST = 1e-26  # an output that is always zero still needs a step that float32 can hold
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,5 +112,5 @@ def _resolvable(span: Span, reach: Span, rectified: bool) -> Span:
     """
     low, high = span.centre - span.half, span.centre + span.half
     low = np.maximum(low, 0) if rectified else low
-    least = (np.abs(reach.centre - low) + reach.half) / 64 + 1e-9 * np.abs(low) + 1e-30
+    least = (np.abs(reach.centre - low) + reach.half) / 64 + 1e-9 * np.abs(low) + _NARROWEST
     return Span.between(low, np.maximum(high, low + least))

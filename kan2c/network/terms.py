@@ -5,14 +5,16 @@ From (rows, inputs), `edge_values` gives (rows, inputs, outputs) and `evaluate` 
 """
 
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import scipy.sparse
 
 from kan2c.arrays import Float64, Indices
 from kan2c.network.functions import Function, X
+
+_CACHED_VALUES = 1 << 13
 
 
 class _OnBasis:
@@ -26,7 +28,9 @@ class _OnBasis:
 
     def evaluate(self, x: Float64) -> Float64:
         weights = self.coefficients.reshape(-1, self.coefficients.shape[-1])
-        return self.basis(x).reshape(len(x), -1) @ weights
+        step = max(16, 4 * weights.shape[1], 16 * _CACHED_VALUES // len(weights))
+        parts = np.split(x, range(step, len(x), step))
+        return np.vstack([self.basis(part).reshape(-1, len(weights)) @ weights for part in parts])
 
     def edge_values(self, x: Float64) -> Float64:
         return np.asarray((self.basis(x).swapaxes(0, 1) @ self.coefficients).swapaxes(0, 1))
@@ -54,19 +58,39 @@ class Splines(_OnBasis):
         """The grid without its extension."""
         return self.knots[:, self.degree], self.knots[:, -self.degree - 1]
 
-    @np.errstate(all="ignore")
     def basis(self, x: Float64) -> Float64:
-        """By Cox and de Boor's recursion.
+        count = self.coefficients.shape[1]
+        values = np.zeros(x.size * count + 1)  # the last takes what lies beyond the knots
+        step = max(1, _CACHED_VALUES // x.shape[1])
+        for row in range(0, len(x), step):
+            first, functions = self._nonzero_basis(x[row : row + step])
+            first += count * (row * x.shape[1] + np.arange(first.size)).reshape(first.shape)
+            for n, function in enumerate(functions):
+                values[np.where(function > 0, first + n, -1)] = function
+        return values[:-1].reshape(*x.shape, count)
 
-        As in pykan, one empty span erases the whole function, not only its own half.
+    @np.errstate(all="ignore")
+    def _nonzero_basis(self, x: Float64) -> tuple[Indices, list[Float64]]:
+        """The number of the first function that x can reach, and the values from that one on.
+
+        This is Cox and de Boor's recursion. As in pykan, one empty span erases the whole function,
+        not only its own half.
         """
-        knots, at = self.knots, x[:, :, None]
-        values = ((at >= knots[:, :-1]) & (at < knots[:, 1:])).astype(np.float64)
-        for d in range(1, self.degree + 1):
-            rise = (at - knots[:, : -d - 1]) / (knots[:, d:-1] - knots[:, : -d - 1])
-            fall = (knots[:, d + 1 :] - at) / (knots[:, d + 1 :] - knots[:, 1:-d])
-            values = np.nan_to_num(rise * values[..., :-1] + fall * values[..., 1:], copy=False)
-        return values
+        degree, (inputs, count) = self.degree, self.knots.shape
+        knots = np.full((inputs, 2 * count + degree + 1), np.nan)
+        knots[:, degree + 1 : -count] = self.knots
+        starts, flat = np.arange(inputs) * knots.shape[1], knots.ravel()
+        at = np.tile(starts, (len(x), 1))
+        for step in 2 ** np.arange(count.bit_length())[::-1]:
+            at += step * (flat[degree + step :].take(at, mode="clip") <= x)
+        near = [flat[n:].take(at) for n in range(2 * degree + 2)]
+        values = [np.isfinite(near[degree] + near[degree + 1]).astype(np.float64)]
+        for d in range(1, degree + 1):
+            rises = [(x - near[j]) / (near[j + d] - near[j]) for j in range(degree - d, degree + 2)]
+            pairs = zip(rises, [0, *values], rises[1:], [*values, 0], strict=False)
+            # The functions are never negative, so this turns only NaN into zero.
+            values = [np.fmax(up * left + (1 - down) * right, 0) for up, left, down, right in pairs]
+        return at - starts - degree - 1, values
 
     def subset(self, inputs: Indices, outputs: Indices) -> Self:
         kept = self.coefficients[inputs][..., outputs]
@@ -157,26 +181,28 @@ class Formulas:
         a, b, c, d = self.parameters * self.straight()
         return a * c, b * c + d
 
-    def _curves(self, x: Float64) -> Iterator[tuple[Indices, Indices, Float64]]:
-        held = x if self.bounds is None else x.clip(*self.bounds.T)
-        for function, sources, targets, (a, b, c, d) in self.families:
-            yield sources, targets, c * function(a * held[:, sources] + b) + d
+    def _held(self, x: Float64) -> Float64:
+        return x if self.bounds is None else x.clip(*self.bounds.T)
 
     def evaluate(self, x: Float64) -> Float64:
-        slopes, intercepts = self.lines
-        y: Float64 = x @ slopes + intercepts.sum(axis=0)
-        rows = max(1, 2**17 // max((len(family[1]) for family in self.families), default=1))
-        for first in range(0, len(x), rows):
-            part = y[first : first + rows]
-            for _, targets, values in self._curves(x[first : first + rows]):
-                places = np.arange(len(part))[:, None] * y.shape[1] + targets
-                part += np.bincount(places.ravel(), values.ravel(), part.size).reshape(part.shape)
-        return y
+        y = np.ascontiguousarray((x @ self.lines[0] + self.constants).T)
+        held, step = np.ascontiguousarray(self._held(x).T), max(1, 2**16 // max(1, len(x)))
+        for function, sources, targets, parameters in self.families:
+            for first in range(0, len(sources), step):
+                edges = slice(first, first + step)
+                a, b, c, _ = parameters[:, edges, None]
+                arguments = held[sources[edges]]
+                arguments *= a
+                arguments += b
+                listed = c[:, 0], targets[edges], np.arange(len(c) + 1)
+                y += scipy.sparse.csc_array(listed, (len(y), len(c))) @ function(arguments)
+        return y.T
 
     def edge_values(self, x: Float64) -> Float64:
         values: Float64 = x[:, :, None] * self.lines[0] + self.lines[1]
-        for sources, targets, curves in self._curves(x):
-            values[:, sources, targets] = curves
+        held = self._held(x)
+        for function, sources, targets, (a, b, c, d) in self.families:
+            values[:, sources, targets] = c * function(a * held[:, sources] + b) + d
         return values
 
     def scaled(self, scale: Float64) -> Self:
@@ -199,6 +225,7 @@ class Formulas:
         zeros = [n for n, function in enumerate(self.functions) if function.expression == 0]
         return np.asarray(self.present() & ~np.isin(self.choice, zeros) & (self.parameters[2] != 0))
 
+    @functools.cached_property
     def constants(self) -> Float64:
         """(outputs,): what is left if each line is slope * x, and each curve c f(a x + b)."""
         curved = self.present() & ~self.straight()

@@ -1,0 +1,81 @@
+"""Times kan2c beside ONNX Runtime and inkan on many kinds of network. Exits 1 if a peer wins.
+
+Arguments pick shapes by a part of their name.
+"""
+
+import itertools
+import sys
+import tempfile
+from pathlib import Path
+
+import rivals
+import torch
+from models import SHAPES, samples
+from peers import BATCHES, LOOPED_ROWS, ns_per_row, our_routes
+from targets import reached
+from threadpoolctl import threadpool_limits
+
+import kan2c
+
+PRECISIONS = ("float32", "int16", "int8")
+COLUMNS = ["ONNX Runtime", "inkan", *(f"{p} {code}" for code in ("C", "NumPy") for p in PRECISIONS)]
+
+
+def peer_routes(model, x, folder):
+    for name, prepare in itertools.chain(
+        rivals.onnxruntime_routes(model.network, x[:16], folder),
+        rivals.inkan_routes(model.network, x[:16]),
+    ):
+        yield name.partition(",")[0], (prepare, prepare)
+
+
+def own_routes(model, x, folder):
+    """A decoder's scores, as the peers give them, and not its decisions."""
+    for precision in PRECISIONS:
+        try:
+            rows = None if model.link else x.numpy()
+            compiled = kan2c.compile(model, folder / precision, precision=precision, calibrate=rows)
+        except kan2c.Kan2cError as refusal:
+            print(str(refusal).partition("\n")[0], file=sys.stderr)
+            continue
+        routes = our_routes(precision, compiled, compiled.build())
+        yield from (route for route in routes if route[0] in COLUMNS)
+
+
+def compare(model, routes):
+    """Each route's best time for one row: (in single calls, in batches)."""
+    x, times = samples(4096, model.network.inputs), {}
+    most_rows = max(BATCHES[0], 2**22 // max(model.network.shape))
+    with tempfile.TemporaryDirectory() as folder:
+        for name, (single, batch) in itertools.chain(*(r(model, x, Path(folder)) for r in routes)):
+            rows = min(LOOPED_ROWS, most_rows) if name.endswith(" C") else 1
+            sizes = {min(size, most_rows) for size in (128, 1024)}
+            figures = ns_per_row(single, x[:rows]), min(ns_per_row(batch, x[:n]) for n in sizes)
+            times[name] = tuple(map(min, figures, times.get(name, figures)))
+    return times
+
+
+def _cell(figures):
+    return " / ".join(f"{figure:,.{int(figure < 10)}f}" for figure in figures)
+
+
+def main(names):
+    torch.set_num_threads(1)
+    print(f"| Network | {' | '.join(COLUMNS)} | Speed-up |")
+    worst = []
+    for name, make in SHAPES.items():
+        if names and not any(part in name for part in names):
+            continue
+        model = make()
+        with threadpool_limits(1), torch.no_grad():
+            times = compare(model, [peer_routes, own_routes])
+        best = map(min, zip(*(times[peer] for peer in COLUMNS[:2] if peer in times), strict=True))
+        ratios = [peer / ours for peer, ours in zip(best, times["float32 C"], strict=True)]
+        cells = [_cell(ns / 1e3 for ns in times.get(column, ())) for column in COLUMNS]
+        print(f"| {name} | {' | '.join(cells)} | {_cell(ratios)} |", flush=True)
+        worst.append(min(ratios))
+    return 0 if reached("Least speed-up of float32 C", min(worst), at_least=1) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
