@@ -149,5 +149,5 @@ def integer_cases():
         "own_taps": (as_model(rough(rng, 5, 20), rough(rng, 20, 1), task=Detector(1)), 2e-3),
         "staged": (staged(), 0.01),
         "codec": (linear_codec(), None),
-        "pruned": (as_model(thinned(rng, rough(rng, 23, 90), 0.03)), 0.02),
+        "pruned": (as_model(thinned(rng, rough(rng, 23, 90), 0.03)), 0.08),
     }

@@ -1,5 +1,6 @@
 """Turns a model's edges into formulas, keeping splines where the error budget needs them."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -91,8 +92,8 @@ def regress_model(
     harms = np.sort(np.concatenate([c.harm[c.formulas.present()] for c in everything]))[::-1]
     judge = make_judge(model, data, budget)
 
-    def attempt(kept: int) -> Regressed:
-        """With formulas on all but the `kept` most harmful edges."""
+    def with_formulas(kept: int) -> Model:
+        """On all but the `kept` most harmful edges."""
         most_harm = harms[kept] if kept < len(harms) else -1
         networks = {
             part: samples.with_layers(
@@ -100,23 +101,39 @@ def regress_model(
             )
             for part, layers in candidates.items()
         }
-        plain = centred.with_networks(networks)
-        versions = [plain, tune(plain)] if kept < len(harms) else [plain]
-        judged = [(judge(version), version) for version in map(_compact, versions)]
-        outcome, best = min(judged, key=lambda pair: pair[0].cost)
-        return Regressed(best, _census(best), int((harms > most_harm).sum()), outcome)
+        return centred.with_networks(networks)
 
-    best, failed, kept = attempt(0), 0, 0
-    while not best.outcome.holds and not force and kept < len(harms):
-        failed, kept = kept, min(len(harms), max(2 * kept, 1, len(harms) // 64))
-        best = attempt(kept)
+    @functools.cache
+    def judged(kept: int, tuned: bool) -> Regressed:
+        version = _compact(tune(with_formulas(kept)) if tuned else with_formulas(kept))
+        splines = int((harms > harms[kept]).sum()) if kept < len(harms) else kept
+        return Regressed(version, _census(version), splines, judge(version))
+
+    def best(kept: int) -> Regressed:
+        versions = [judged(kept, tuned) for tuned in (False, True)[: 1 + (kept < len(harms))]]
+        return min(versions, key=lambda version: version.outcome.cost)
+
+    if force or best(0).outcome.holds:
+        return best(0)
+    # Tuning is slow, so it is tried only where it could decide: within twice its first gain.
+    reach = 2 * judged(0, False).outcome.cost / best(0).outcome.cost
+
+    def holds(kept: int) -> bool:
+        cost = judged(kept, False).outcome.cost
+        return cost <= 1 or (not cost > reach and best(kept).outcome.holds)
+
+    return best(_fewest(len(harms), holds))
+
+
+def _fewest(most: int, holds: Callable[[int], bool]) -> int:
+    """Within a fifth of the least positive number that holds, or else `most`."""
+    failed, kept = 0, min(most, max(1, most // 64))
+    while kept < most and not holds(kept):
+        failed, kept = kept, min(most, 2 * kept)
     while kept - failed > max(1, kept // 5):
         middle = (kept + failed) // 2
-        if (fewer := attempt(middle)).outcome.holds:
-            best, kept = fewer, middle
-        else:
-            failed = middle
-    return best
+        failed, kept = (failed, middle) if holds(middle) else (middle, kept)
+    return kept
 
 
 def _compact(model: Model) -> Model:
