@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 from kan2c.errors import Kan2cError
 
 if TYPE_CHECKING:
+    from kan2c.api.error_rates import ber
+    from kan2c.api.pipeline import compile, inspect, verify
+    from kan2c.api.reception import run
+    from kan2c.api.reporting import report
+    from kan2c.api.simplification import formula, prune, symbolise
     from kan2c.checkpoints.loading import load
     from kan2c.checkpoints.model_file import save
     from kan2c.compiled import Compiled
-    from kan2c.error_rates import ber
     from kan2c.measure.footprint import footprint
     from kan2c.measure.timing import bench
     from kan2c.metering.runs import energy
     from kan2c.metering.traces import trace_energy
     from kan2c.model import Model
-    from kan2c.pipeline import compile, inspect, verify
     from kan2c.radio.blocks import BlockLink
     from kan2c.radio.ftn import FtnLink
-    from kan2c.reception import run
-    from kan2c.reporting import report
-    from kan2c.simplification import formula, prune, symbolise
     from kan2c.symbolic.score import function_score
     from kan2c.training.autoencoder import train_autoencoder
     from kan2c.training.detector import train_detector
@@ -59,23 +59,23 @@ _HOMES = {
     "FtnLink": "kan2c.radio.ftn",
     "Model": "kan2c.model",
     "bench": "kan2c.measure.timing",
-    "ber": "kan2c.error_rates",
-    "compile": "kan2c.pipeline",
+    "ber": "kan2c.api.error_rates",
+    "compile": "kan2c.api.pipeline",
     "energy": "kan2c.metering.runs",
     "footprint": "kan2c.measure.footprint",
-    "formula": "kan2c.simplification",
+    "formula": "kan2c.api.simplification",
     "function_score": "kan2c.symbolic.score",
-    "inspect": "kan2c.pipeline",
+    "inspect": "kan2c.api.pipeline",
     "load": "kan2c.checkpoints.loading",
-    "prune": "kan2c.simplification",
-    "report": "kan2c.reporting",
-    "run": "kan2c.reception",
+    "prune": "kan2c.api.simplification",
+    "report": "kan2c.api.reporting",
+    "run": "kan2c.api.reception",
     "save": "kan2c.checkpoints.model_file",
-    "symbolise": "kan2c.simplification",
+    "symbolise": "kan2c.api.simplification",
     "trace_energy": "kan2c.metering.traces",
     "train_autoencoder": "kan2c.training.autoencoder",
     "train_detector": "kan2c.training.detector",
-    "verify": "kan2c.pipeline",
+    "verify": "kan2c.api.pipeline",
 }
 
 

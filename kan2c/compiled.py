@@ -19,7 +19,7 @@ from kan2c.radio.links import link_from_plain
 from kan2c.targets import find_target
 from kan2c.toolchain.emulated import TIME_LIMIT, EmulatedLibrary
 from kan2c.toolchain.host import NATIVE_FLAGS, has_compiler
-from kan2c.toolchain.library import Library, NativeLibrary, harness_functions
+from kan2c.toolchain.library import Library, NativeLibrary
 
 OTHER_MODEL = "Name the model that this folder was compiled from."
 _C_CONSTANTS = re.compile(r"-?0x[0-9a-fpx.+, \t\r\n-]+")
@@ -34,24 +34,15 @@ class Compiled:
         self.directory = Path(directory)
         try:
             self.report: dict[str, Any] = json.loads(self.read("report.json"))
-            self.name = check_name(self.report["name"])
-            self.task: str = self.report["task"]
-            harness_functions(self.task)  # an unknown task is a KeyError
-            self.link = link_from_plain(self.report["channel"])
-            needed = {
-                "options",
-                "constants_sha256",
-                "input_range",
-                "operations",
-                "stack_bytes",
-                "target",
-            }
-            needed |= {"budget", "budget_holds_everywhere"} if self.is_integer else set()
-            missing = needed - self.report.keys()
-        except (AttributeError, KeyError, TypeError, ValueError):
-            missing = {"name"}
-        if missing:
-            raise Kan2cError(f"{self._label('report.json')} is damaged or not kan2c's.", _AGAIN)
+            is_whole = self.report["sha256"] == sealed(self.report)["sha256"]
+        except (KeyError, RecursionError, TypeError, ValueError):
+            is_whole = False
+        if not is_whole:
+            label = self._label("report.json")
+            raise Kan2cError(f"{label} is damaged, edited or not kan2c's.", _AGAIN)
+        self.name = check_name(self.report["name"])
+        self.task: str = self.report["task"]
+        self.link = link_from_plain(self.report["channel"])
 
     @classmethod
     def of(cls, compiled: "Compiled | str | os.PathLike[str]") -> "Compiled":
@@ -68,6 +59,13 @@ class Compiled:
                 f"cannot read {self._label(file)}: {error.strerror}.",
                 "Name a folder that `kan2c compile` wrote.",
             ) from error
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that running the code needs."""
+        names = [self.name + end for end in (".h", ".c", "_test.c", ".py")]
+        paths = (self.directory / name for name in (*names, "report.json"))
+        return [path for path in paths if path.exists()]
 
     @property
     def is_integer(self) -> bool:
@@ -124,6 +122,13 @@ def load_module(name: str, source: str) -> types.ModuleType:
     module = types.ModuleType(name)
     exec(compile(source, f"{name}.py", "exec"), vars(module))
     return module
+
+
+def sealed(report: dict[str, Any]) -> dict[str, Any]:
+    """With a digest of its values, so that no reader has to check them one by one."""
+    values = {key: value for key, value in report.items() if key != "sha256"}
+    text = json.dumps(json.loads(json.dumps(values), parse_int=float), sort_keys=True)
+    return values | {"sha256": hashlib.sha256(text.encode()).hexdigest()}
 
 
 def constants_digest(c_source: str, numpy_source: str) -> str:

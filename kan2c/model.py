@@ -8,6 +8,7 @@ import numpy as np
 
 from kan2c.arrays import Float64
 from kan2c.errors import require
+from kan2c.limits import check_shape
 from kan2c.network.layers import Network
 from kan2c.options import ImportOptions
 from kan2c.radio.links import Link
@@ -55,6 +56,8 @@ class Model:
     recipe: dict[str, Any] = field(default_factory=dict)  # how it was made, as JSON values
 
     def __post_init__(self) -> None:
+        for network in self.networks.values():
+            check_shape(network.shape)
         inputs, outputs = self.network.inputs, self.network.outputs
         is_centred = self.task == Detector(inputs // 2)
         require(is_centred or not self.network.staged, "stages decide the middle of their window.")

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from kan2c import machines
 from kan2c.errors import Kan2cError, printable
-from kan2c.toolchain import machines
 
 
 class Product(NamedTuple):

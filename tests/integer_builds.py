@@ -9,11 +9,11 @@ from networks import integer_cases
 
 import kan2c
 from kan2c.backends.c_source import CSource
-from kan2c.compilation import Compilation
-from kan2c.generation import generate
+from kan2c.driver.compilation import Compilation
+from kan2c.driver.generation import CODE, generate
+from kan2c.driver.settings import Settings
 from kan2c.measure.accuracy import integer_probes
 from kan2c.output import write_files
-from kan2c.settings import Settings
 from kan2c.symbolic.score import Scoring
 from kan2c.targets import TARGETS
 
@@ -32,7 +32,7 @@ def written(case, precision, target="host"):
     """The host's choice, laid out for the target, so that every target gets every kernel."""
     chosen = copy.copy(compilation(case, precision))
     chosen.c_source = CSource(chosen.program, chosen.wrapper, "m", TARGETS[target])
-    write_files(Path("out"), generate(chosen))
+    write_files(Path("out"), generate(chosen), CODE)
     return kan2c.Compiled("out")
 
 

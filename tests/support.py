@@ -1,7 +1,6 @@
 """Helpers that several test files use."""
 
 import os
-import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -18,7 +17,7 @@ ROOT = Path(__file__).parent.parent
 CHECKPOINTS = ROOT / "tests" / "checkpoints"
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror"]
 FLAGS = ["-O0", "-O2", "-O3 -march=native", "-O2 -march=native -DM_PORTABLE"]
-if platform.machine() == "x86_64" and "avx2" in Path("/proc/cpuinfo").read_text():
+if np._core._multiarray_umath.__cpu_features__.get("AVX2"):
     FLAGS.append("-O2 -march=haswell")
 MODELS = ROOT / "examples" / "models"
 PLAIN = CHECKPOINTS / "pykan_plain" / "model.pt"

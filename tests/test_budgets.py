@@ -11,6 +11,7 @@ from support import CHECKPOINTS, MODELS, PLAIN, cli
 
 import kan2c
 from kan2c.budget.trials import tilted
+from kan2c.compiled import sealed
 from kan2c.network.layers import Network
 
 
@@ -35,7 +36,7 @@ def test_the_shipped_detector_compiles_without_a_c_compiler_and_holds(monkeypatc
     shifted = replace(model, network=Network((first, replace(last, bias=last.bias + 1.5))))
     kan2c.compile(shifted, "worse", budget=0.5)
     report = json.loads(Path("worse/report.json").read_text()) | {"budget": 0.05}
-    Path("worse/report.json").write_text(json.dumps(report))
+    Path("worse/report.json").write_text(json.dumps(sealed(report)))
     assert failed(model, "worse") >= {"budget of 0.05", "BER at 7 dB"}
 
 

@@ -10,7 +10,7 @@ from support import MODELS, PLAIN, cli
 
 import kan2c
 from kan2c import BlockLink, FtnLink
-from kan2c.radio import captures
+from kan2c.data import captures
 
 COUNT = 20_000
 

@@ -52,6 +52,7 @@ def test_verify_says_when_there_is_no_compiler(monkeypatch):
     kan2c.compile(PLAIN, "out")
     monkeypatch.setenv("PATH", "")
     monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     assert "no C compiler" in cli("verify", PLAIN, "out").stderr
 
 

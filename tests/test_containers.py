@@ -163,7 +163,7 @@ def test_a_container_that_holds_itself_is_refused():
     loop = []
     loop.append(loop)
     torch.save(loop, "m.pt")
-    with pytest.raises(kan2c.Kan2cError, match="nests"):
+    with pytest.raises(kan2c.Kan2cError, match="nesting"):
         kan2c.load("m.pt")
 
 

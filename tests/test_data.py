@@ -4,16 +4,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from networks import as_model, edges
 
 from kan2c import Kan2cError
-from kan2c.measure.data import read_pairs
-from kan2c.measure.tables import read_table
+from kan2c.data.files import read_table
+from kan2c.data.rows import read_pairs
 
+MODEL = as_model(edges(np.random.default_rng(0), 2, 1))
 TABLE = np.array([[0.5, -1.25, 3e-5], [2.0, 0.125, -7.5]])
 
 
 def read(name):
-    return np.hstack(read_pairs(Path(name), 2, 1))
+    return np.hstack(read_pairs(Path(name), MODEL))
 
 
 @pytest.mark.parametrize(
@@ -26,6 +28,12 @@ def read(name):
         "a\tb\ty\n0.5\t-1.25\t3e-5\n2\t0.125\t-7.5\n",
         "# a b y\n 0.5  -1.25 3e-5\n 2.0  0.125 -7.5\n",
         ",a,b,y\n0,0.5,-1.25,3e-5\n1,2,0.125,-7.5\n",
+        "id,a,b,y\n1,0.5,-1.25,3e-5\n2,2,0.125,-7.5\n",
+        "day,name,a,b,y,note\n2026-01-02,s1,0.5,-1.25,3e-5,\n2026-01-03,s2,2,0.125,-7.5,ok\n",
+        "y,x2,x1\n3e-5,-1.25,0.5\n-7.5,0.125,2\n",
+        "target,a,b\n3e-5,0.5,-1.25\n-7.5,2,0.125\n",
+        "x,y,f\n0.5,\u22121.25,3e-5\n# checked\n2,0.125,-7.5\n",
+        '"0,5","-1,25",3e-5\n2,"0,125","-7,5"\n',
         "0,1,2\n0.5,-1.25,3e-5\n2,0.125,-7.5\n",
         ",0,1,2\n0,0.5,-1.25,3e-5\n1,2,0.125,-7.5\n",
     ],
@@ -42,6 +50,11 @@ def test_tables(text):
         ("1,2,3\n#N/A,5,6\n", "line 2, column 1 holds '#N/A'"),
         ("1,oops,3\n4,5,6\n", "line 1, column 2 holds 'oops'"),
         ("1;2;1,234\n", "decimals or thousands"),
+        ("1;2;1.234\n", "decimals or thousands"),
+        ("1,5%,3\n4,6%,6\n", "line 1, column 2 holds '5%'"),
+        ("1,#N/A,3\n4,#N/A,6\n", "line 1, column 2 holds '#N/A'"),
+        ("a,b,y\n1,2,3\nTotal,2,3\n", "line 3, column 1 holds 'Total'"),
+        ("t\n" + "1,2,3\n" * 2500 + "1,2,3,4\n", "line 2502, saw 4"),
         ("1,2\n3,4\n", r"not \[rows, 3\]"),
         ("a,b,y\n", "no row of numbers"),
     ],
@@ -64,7 +77,7 @@ def test_arrays():
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        ({"a": TABLE}, "named x and y"),
+        ({"a": TABLE, "b": TABLE}, "named x and y"),
         ({"x": TABLE[:, :2], "y": np.ones(3)}, "2 rows of inputs, 3 of outputs"),
         ({"x": np.array([{}, {}]), "y": np.ones(2)}, "plain NumPy arrays"),
     ],

@@ -11,8 +11,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from support import FLAGS, STRICT, build_and_run, need, sources
 
 import kan2c
-from kan2c.compiler import program
 from kan2c.compiler.cascade import Cascade
+from kan2c.compiler.kernels import Columnwise, Multiply, Select
 from kan2c.integer import kernels
 from kan2c.integer.routines import ONE
 from kan2c.model import Classifier
@@ -25,7 +25,7 @@ def test_the_cases_have_every_kind_of_kernel():
     found = [kernel for each in programs for kernel in each.kernels]
     own = {kernels.Curves, kernels.Shapes, kernels.Pack, kernels.Window, kernels.Matrix}
     own.add(kernels.ListedCurves)
-    shared = {kernels.Standardise, program.Select, program.Columnwise, program.Multiply, Cascade}
+    shared = {kernels.Standardise, Select, Columnwise, Multiply, Cascade}
     assert {type(kernel) for kernel in found} == own | shared
     matrices = {(k.fields, k.pairs_words) for k in found if isinstance(k, kernels.Matrix)}
     assert matrices == {(2, False), (4, False), (4, True)}

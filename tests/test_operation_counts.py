@@ -1,5 +1,6 @@
 """Reported operations against those that the generated C really executes."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -8,8 +9,10 @@ from networks import detector, every_kernel
 from support import build_and_run
 
 import kan2c
-from kan2c.compiler import program
+from kan2c.compiler import kernels as plain_kernels
+from kan2c.compiler import spline_kernels
 from kan2c.compiler.lower import lower
+from kan2c.compiler.program import Kernel
 
 KINDS = {
     "adds": ["add", "sub"],
@@ -21,14 +24,13 @@ KINDS = {
 
 
 def test_the_network_has_every_kind_of_kernel():
-    kinds = {*program.Kernel.__subclasses__(), *program.Sum.__subclasses__()} - {program.Sum}
-    kinds = {kind for kind in kinds if kind.__module__ == program.__name__}
+    homes = inspect.getmembers(plain_kernels) + inspect.getmembers(spline_kernels)
+    kinds = {kind for _, kind in homes if isinstance(kind, type) and issubclass(kind, Kernel)}
+    kinds = {kind for kind in kinds if not kind.__subclasses__()}
     kernels = lower(every_kernel().network).kernels
     assert {type(kernel) for kernel in kernels} == kinds
-    assert {k.polynomials is None for k in kernels if isinstance(k, program.Sparse)} == {
-        True,
-        False,
-    }
+    sparse = [kernel for kernel in kernels if isinstance(kernel, spline_kernels.Sparse)]
+    assert {kernel.polynomials is None for kernel in sparse} == {True, False}
 
 
 @pytest.mark.parametrize(("make", "lowering"), [(every_kernel, "auto"), (detector, "score")])

@@ -13,11 +13,11 @@ from support import CHECKPOINTS, MODELS, PLAIN, cli
 from test_score import literal_score
 
 import kan2c
+from kan2c.api.simplification import formula_lines
 from kan2c.network.functions import SYMBOLIC
 from kan2c.network.layers import Edges
 from kan2c.network.probes import on_grid
 from kan2c.network.terms import Formulas, Splines
-from kan2c.simplification import formula_lines
 from kan2c.symbolic import search
 from kan2c.symbolic.library import make_library
 from kan2c.symbolic.search import POINTS, Search
@@ -153,7 +153,7 @@ def test_formulas_stay_sensible_far_beyond_their_interval():
 
 def test_fine_tuning_lowers_the_error(monkeypatch):
     tuned = kan2c.symbolise(PLAIN, force=True)
-    monkeypatch.setattr("kan2c.simplification.Tuner.__call__", lambda _, student: student)
+    monkeypatch.setattr("kan2c.api.simplification.Tuner.__call__", lambda _, student: student)
     assert tuned.outcome.cost < 0.8 * kan2c.symbolise(PLAIN, force=True).outcome.cost
 
 

@@ -8,7 +8,7 @@ import pytest
 from support import cli
 
 import kan2c
-from kan2c.metering import trace_files
+from kan2c.data import tables
 
 # Milliseconds at each current. D2 is high above 1 mA, and the first and last windows are cut.
 STRETCHES = [(3, 9000), (5, 100), (10, 4000), (4, 100), (10, 6000), (6, 100), (2, 9000)]
@@ -37,7 +37,7 @@ def read(text, inferences=10, **options):
 
 @pytest.mark.parametrize("piece_rows", [1, 7, 80, 10**6])
 def test_marked_windows_do_not_depend_on_how_the_file_is_cut(monkeypatch, piece_rows):
-    monkeypatch.setattr(trace_files, "_PIECE_ROWS", piece_rows)
+    monkeypatch.setattr(tables, "_PIECE_CELLS", 11 * piece_rows)
     result = read(ppk2(), volts=3, marker="D2")
     assert result.windows == 2
     assert result.joules_per_inference == pytest.approx(3 * 5e-3 * 10e-3 / 10)

@@ -7,7 +7,9 @@ import numpy as np
 from kan2c.backends.c_layout import STRIP_VECTORS, Layout
 from kan2c.compiler.arithmetic import Routine
 from kan2c.compiler.cascade import Cascade
-from kan2c.compiler.program import Basis, Dense, EdgeList, Kernel, Polynomials, Program
+from kan2c.compiler.kernels import Dense, EdgeList
+from kan2c.compiler.program import Kernel, Program
+from kan2c.compiler.spline_kernels import Basis, Polynomials
 from kan2c.compiler.tasks import Wrapper
 from kan2c.errors import require
 from kan2c.integer.kernels import Curves, ListedCurves, Matrix, Pack, Standardise, Window

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from kan2c.backends.rendering import distinct, kind, render
+from kan2c.backends.rendering import distinct, kind
 from kan2c.compiler.arithmetic import Routine
 from kan2c.compiler.program import Kernel, Program
 from kan2c.compiler.tasks import Wrapper
 from kan2c.integer.kernels import Curves, Matrix, Pack
+from kan2c.templating import render
 
 _PRIMITIVES = {
     "add": "{} + {}",

@@ -1,29 +1,10 @@
-"""What both back ends need to fill their templates."""
+"""Names and comments, as both back ends write them."""
 
-import functools
 import re
 from collections.abc import Iterable
-from typing import Any
-
-import jinja2
 
 from kan2c.compiler.arithmetic import Routine
 from kan2c.compiler.program import Kernel
-
-
-@functools.cache
-def _environment() -> jinja2.Environment:
-    return jinja2.Environment(
-        loader=jinja2.PackageLoader("kan2c.templates", ""),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-
-
-def render(template: str, /, **context: Any) -> str:
-    return _environment().get_template(f"{template}.jinja").render(context)
 
 
 def kind(kernel: Kernel) -> str:

@@ -29,6 +29,11 @@ def draw(model: Model, rows: int, data: np.ndarray | None, *place: int) -> Float
     return on_grid(model.network, rows, rng).astype(np.float64)
 
 
+def rows_for(model: Model) -> int:
+    """To judge an integer program on."""
+    return int(np.clip(2**21 // max(model.network.shape), 512, 16384))
+
+
 def fitting_rows(model: Model, data: np.ndarray | None) -> Float64:
     """As many as are cheap: the last layer is never evaluated on them."""
     cost = sum(layer.inputs * max(layer.outputs, 16) for layer in model.network.layers[:-1])

@@ -1,14 +1,12 @@
 """Flattens whatever was saved into named tensors and modules."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from kan2c.errors import Kan2cError
-
-_MAX_DEPTH, _MAX_ENTRIES = 64, 1_000_000
+from kan2c import limits
 
 
 @dataclass
@@ -26,37 +24,41 @@ class Contents:
             self.homes,
         )
 
+    def check_size(self) -> None:
+        """A tensor's strides can make one stored value stand for any number of them."""
+        limits.WEIGHTS.check(sum(tensor.numel() for tensor in self.tensors.values()))
+
 
 def flatten(saved: Any) -> Contents:
-    contents = Contents()
+    contents, plain_values = Contents(), 0
     # Each entry: its value, its name with a final dot, its home, whether that is a module, depth.
     pending: list[tuple[Any, str, str, bool, int]] = [(saved, "", "", False, 0)]
     for value, name, home, in_module, depth in pending:
-        if depth > _MAX_DEPTH or len(pending) > _MAX_ENTRIES:
-            raise Kan2cError(
-                f"it nests over {_MAX_DEPTH} deep or holds over {_MAX_ENTRIES:,} entries.",
-                "Save the model's state_dict alone.",
-            )
+        limits.NESTING.check(depth)
+        limits.NAME_LENGTH.check(len(name), "a name in it")
         if isinstance(value, torch.Tensor):
             contents.tensors[name[:-1]] = value
             contents.homes[name[:-1]] = home
             continue
         if is_module := "_modules" in getattr(value, "__dict__", ()):
             contents.modules[name] = value
-        pending += [
-            (child, f"{name}{key}.", home if in_module else name, is_module, depth + 1)
-            for key, child in _children(value, is_module)
-            if not isinstance(child, float | int | str | None)
-        ]
+        for key, child in _children(value, is_module):
+            if isinstance(child, float | int | str | None):
+                plain_values += len(child) if isinstance(child, str) else 1
+            else:
+                own_name = f"{name}{str(key)[: limits.NAME_LENGTH.most]}."
+                pending.append((child, own_name, home if in_module else name, is_module, depth + 1))
+        limits.PLAIN_VALUES.check(plain_values)
+        limits.CONTAINERS.check(len(pending))
     return contents
 
 
-def _children(value: Any, is_module: bool) -> list[tuple[Any, Any]]:
+def _children(value: Any, is_module: bool) -> Iterable[tuple[Any, Any]]:
     if is_module:
         parts = (vars(value).get(part) for part in ("_parameters", "_buffers", "_modules"))
         return [item for part in parts if isinstance(part, Mapping) for item in part.items()]
     if isinstance(value, list | tuple):
-        return list(enumerate(value))
+        return enumerate(value)
     if isinstance(value, Mapping) and "param_groups" not in value:  # that marks an optimiser
         skipped = ("callbacks", "loops") if "pytorch-lightning_version" in value else ()
         return [

@@ -8,6 +8,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
+from kan2c import limits
 from kan2c.checkpoints.stand_ins import stand_in
 from kan2c.errors import Kan2cError, listed, printable
 
@@ -41,10 +42,15 @@ def read_weights(path: Path) -> Any:
     """Whatever the file holds, with stand-ins for all but tensors and plain containers."""
     with path.open("rb") as file:
         head = file.read(64)
+    limits.CHECKPOINT_BYTES.check(path.stat().st_size)
     try:
+        if head.startswith(b"PK"):
+            limits.CHECKPOINT_BYTES.check_unpacked(path)
         if _is_safetensors(head):
             return safetensors.torch.load_file(path)
         return _unpickle(path, zipped=head.startswith(b"PK"))
+    except Kan2cError:
+        raise
     except Exception as error:  # damaged input makes these loaders raise nearly anything
         raise _diagnose(path, head, error) from error
 

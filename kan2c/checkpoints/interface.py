@@ -4,6 +4,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from kan2c import limits
 from kan2c.arrays import Float64
 from kan2c.errors import Kan2cError
 from kan2c.network.layers import Affine, Columns, Layer
@@ -32,6 +33,7 @@ def _columns(needed: int, options: ImportOptions, assumptions: list[str]) -> Col
             "Count from 0, as pykan's model.input_id does.",
         )
     inputs = options.get("inputs", int(kept.max()) + 1)
+    limits.WIDTH.check(inputs, "a row")
     if "columns" not in options and inputs != needed:
         raise Kan2cError(
             f"the model takes {needed} inputs, not {inputs}.", "Say which to keep with --columns."

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kan2c import limits
 from kan2c.arrays import Float64, Indices
 from kan2c.checkpoints import pykan_config
 from kan2c.checkpoints.pykan_config import PykanConfig
@@ -163,6 +164,7 @@ def _flat_layer(
     # An input is repeated once for each distinct grid among its edges.
     target, source = np.divmod(np.arange(inputs * outputs), inputs)
     channels, channel = np.unique(np.column_stack([source, knots]), axis=0, return_inverse=True)
+    limits.WEIGHTS.check(len(channels) * outputs * coefficients.shape[1], f"layer {index}")
 
     def spread(by_edge: np.ndarray, fill: int = 0) -> np.ndarray:
         by_channel = np.full((len(channels), outputs, *by_edge.shape[1:]), fill, by_edge.dtype)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from kan2c import limits
 from kan2c.checkpoints.reading import Reading
 from kan2c.checkpoints.stand_ins import StandIn, stand_in
 from kan2c.errors import Kan2cError, printable
@@ -50,9 +51,23 @@ def _numpy_scalar(dtype: StandIn, data: bytes) -> Any:
 _InertLoader.add_multi_constructor("tag:yaml.org,2002:python/", _construct)
 
 
+def _check_nesting(text: bytes) -> None:
+    """libyaml's loader recurses without a bound, and merge keys can double a file at each line."""
+    depth = 0
+    for event in yaml.parse(text, _InertLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        limits.NESTING.check(depth, "its config")
+        if getattr(event, "value", "") == "<<" or str(getattr(event, "tag", "")).endswith("merge"):
+            raise ValueError("a merge key")
+
+
 def from_file(path: Path) -> PykanConfig:
+    limits.CONFIG_BYTES.check(path.stat().st_size, printable(path.name))
+    text = path.read_bytes()
     try:
-        saved = yaml.load(path.read_bytes(), _InertLoader)
+        _check_nesting(text)
+        saved = yaml.load(text, _InertLoader)
         return PykanConfig(
             base=saved.get("base_fun_name"),
             width=saved["width"],

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from kan2c import limits
 from kan2c.arrays import Float64
 from kan2c.checkpoints.activations import identify, named
 from kan2c.checkpoints.contents import Contents
@@ -92,6 +93,7 @@ class Reading:
                 f"{self.label(name)} has {knots.shape[1]} knots for {coefficients} coefficients.",
                 "That is no B-spline grid; the file may come from a fork.",
             )
+        limits.DEGREE.check(degree, f"the spline on {self.label(name)}")
         if (np.diff(knots) < 0).any():
             raise Kan2cError(
                 f"the knots in {self.label(name)} are out of order.",

@@ -4,11 +4,12 @@ import re
 
 import torch
 
+from kan2c import limits
 from kan2c.checkpoints.contents import Contents
 from kan2c.errors import Kan2cError, listed, printable
 
-PYKAN_LAYER = re.compile(r"(.*\.|)act_fun\.(\d+)\.coef", re.S)
-CHAINED_LAYER = re.compile(r"(|.*?\.)(?:(\d+)\.)?(spline_weight|spline_linear\.weight)", re.S)
+PYKAN_LAYER = re.compile(r"(.*\.|)act_fun\.(\d{1,9})\.coef", re.S)
+CHAINED_LAYER = re.compile(r"(|.*?\.)(?:(\d{1,9})\.)?(spline_weight|spline_linear\.weight)", re.S)
 
 
 def select(contents: Contents, key: str | None) -> tuple[str, Contents, list[str]]:
@@ -19,6 +20,8 @@ def select(contents: Contents, key: str | None) -> tuple[str, Contents, list[str
             found = listed(prefix[:-1] for prefix in _prefixes(everything) if prefix)
             hint = f"Choose from: {found}." if found else "Leave the option out."
             raise Kan2cError(f"nothing is stored under --key {printable(key)}.", hint)
+    contents.check_size()
+    limits.LAYERS.check(sum(map(bool, map(_layer, contents.tensors))))
     prefixes = _prefixes(contents)
     if not prefixes:
         holds = f"only {listed(contents.tensors)}" if contents.tensors else "nor any tensor"

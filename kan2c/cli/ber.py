@@ -44,6 +44,7 @@ def _levels(text: str) -> list[float]:
 @click.option(
     "--workers", type=int, help="Processes; counts do not depend on it.  [default: all cores]"
 )
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this dask cluster instead.")
 @click.option(
     "-o",
     "--output",
@@ -55,7 +56,7 @@ def _levels(text: str) -> list[float]:
 )
 @json_option
 def ber(systems: tuple[str, ...], files: tuple[str, ...], as_json: bool, **options: Any) -> None:
-    """Measure bit and block error rates on the same noise.
+    """Measure bit and block error rates on the same noise. Repeat a command to resume it.
 
     \b
     Baselines for FTN:   hard, mmse, bcjr[:MEMORY], viterbi[:MEMORY]

@@ -1,6 +1,9 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
+import errno
+import io
 import json
+import sys
 from dataclasses import asdict
 from typing import Any
 
@@ -30,12 +33,21 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except Kan2cError as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException(f"the memory ran out. {printable(error)}") from error
+        except OSError as error:  # such as a full disk under a temporary folder
+            if error.errno == errno.EPIPE:
+                raise
+            place = f" at {printable(error.filename, 500)}" * bool(error.filename)
+            raise click.ClickException(f"{error.strerror or error}{place}.") from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(kan2c.__version__, prog_name="kan2c")
 def main() -> None:
     """Compile trained Kolmogorov-Arnold networks to C and NumPy that agree bit for bit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may not fit a pipe's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 main.add_command(train)

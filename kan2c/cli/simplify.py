@@ -67,14 +67,14 @@ def symbolic(
     **options: Any,
 ) -> None:
     """Turn edges into formulas, keeping splines where the error budget needs them."""
+    from kan2c.api.simplification import FORMULAS, formula_lines, write_formulas
     from kan2c.output import check_writable
-    from kan2c.simplification import formula_lines, write_formulas
 
     files = [(Path(file), is_latex) for file, is_latex in [(text, False), (latex, True)] if file]
     paths = [path.resolve() for path in (Path(model), Path(output), *(path for path, _ in files))]
     require(len(set(paths)) == len(paths), "the input and each output need their own names.")
     for path, _ in files:
-        check_writable(path)
+        check_writable(path, FORMULAS)
     names = None if functions is None else [name.strip() for name in functions.split(",")]
     result = kan2c.symbolise(model, output, functions=names, **given(options))
     click.echo(f"{result}\n  Wrote      {printable(output, 500)}")

@@ -4,26 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from kan2c import limits
 from kan2c.arrays import Float32, Float64, Indices
 from kan2c.compiler import routines
 from kan2c.compiler.cascade import float_cascade
-from kan2c.compiler.program import (
-    BaseTerm,
-    Basis,
+from kan2c.compiler.kernels import (
     Columnwise,
     Dense,
     EdgeList,
     Family,
-    Kernel,
     Map,
     Multiply,
     Normalise,
-    Polynomials,
-    Program,
     Select,
-    Sparse,
-    Vector,
 )
+from kan2c.compiler.program import Kernel, Program, Vector
 from kan2c.compiler.segments import (
     Segments,
     basis_polynomials,
@@ -31,6 +26,7 @@ from kan2c.compiler.segments import (
     locate_segments,
     rounded_up,
 )
+from kan2c.compiler.spline_kernels import BaseTerm, Basis, Polynomials, Sparse
 from kan2c.errors import Kan2cError
 from kan2c.network.functions import SYMBOLIC, X
 from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products, WithNormalised
@@ -49,6 +45,7 @@ def lower(network: Network, literal: bool = False) -> Program:
     """With `literal`, a dense layer keeps even its zeros, as the score counts them."""
     if network.staged:
         return Program(network.inputs, (float_cascade(network.staged),), (0,), streams=True)
+    check_size(network)
     builder = _Builder(literal)
     x = Vector(0, network.inputs)
     owners: list[int] = []
@@ -62,6 +59,21 @@ def lower(network: Network, literal: bool = False) -> Program:
             "Check the scaling options, or train on data of a more moderate size.",
         )
     return Program(network.inputs, tuple(builder.kernels), tuple(owners))
+
+
+def check_size(network: Network) -> None:
+    """By an upper bound on the float32 tables, before any is made."""
+    constants = 0
+    for layer in (layer for layer in network.layers if isinstance(layer, Edges)):
+        constants += 4 * layer.inputs * layer.outputs * (layer.term(Formulas) is not None)
+        constants += sum(term.weights.size for term in layer.terms if isinstance(term, Base))
+        if gaussians := layer.term(Gaussians):
+            constants += gaussians.coefficients.size
+        if splines := layer.term(Splines):
+            powers = splines.degree + 1
+            each = 2 * layer.outputs if layer.outputs <= NARROW_OUTPUTS else powers
+            constants += splines.coefficients.size + splines.knots.size * (2 + powers * each)
+    limits.CONSTANTS.check(constants, "its float32 source")
 
 
 def _single(values: Float64) -> Float32:
@@ -145,17 +157,14 @@ class _Builder:
         segments = locate_segments(splines.knots, degree)
         basis = basis_polynomials(splines.knots, degree, segments)
         first = first_basis(segments.count, degree)
-        ends = np.argwhere(present)
+        ends, head = np.argwhere(present), (x, total, segments, degree)
         if sparse := _is_sparse(present):
             base = base and BaseTerm(base.values, base.weights[present])
             own = coefficients[ends[:, 0], :, ends[:, 1]]
             if basis.size + own.size < len(ends) * (degree + 1) * segments.count:
-                return self.add(
-                    Sparse(x, total, segments, ends, _single(own), _single(basis), base)
-                )
+                return self.add(Sparse(*head, _single(own), _single(basis), base, ends))
         elif coefficients.shape[2] > NARROW_OUTPUTS:
-            kernel = Basis(x, total, segments, _single(basis), first, _single(coefficients), base)
-            return self.add(kernel)
+            return self.add(Basis(*head, _single(coefficients), _single(basis), base, first))
         if sparse:
             basis, coefficients = basis[ends[:, 0]], own[:, :, None]
         # Not a matrix product: BLAS would round differently from one machine to the next.
@@ -165,8 +174,8 @@ class _Builder:
         polynomials = _single(np.asarray(sum(products)))
         if sparse:
             by_edge = polynomials[..., 0].swapaxes(1, 2)
-            return self.add(Sparse(x, total, segments, ends, by_edge, None, base))
-        return self.add(Polynomials(x, total, segments, polynomials, base))
+            return self.add(Sparse(*head, by_edge, None, base, ends))
+        return self.add(Polynomials(*head, polynomials, None, base))
 
     def gaussians(self, gaussians: Gaussians, x: Vector, total: _Total) -> Vector:
         live = np.flatnonzero(gaussians.present().any(axis=1))
@@ -221,5 +230,5 @@ class _Builder:
         lines[:, 0] += lines[:, 1] * (segments.origins - middles)[sources]
         ends = np.column_stack([sources, group.targets])
         return self.add(
-            Sparse(self.select(x, live), total, segments, ends, _single(lines), None, None)
+            Sparse(self.select(x, live), total, segments, 1, _single(lines), None, None, ends)
         )

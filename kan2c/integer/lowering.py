@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from kan2c.compiler.program import Kernel, Multiply, Program, Scaling, Select, Vector
+from kan2c.compiler.kernels import Multiply, Select
+from kan2c.compiler.program import Kernel, Program, Scaling, Vector
 from kan2c.errors import require
 from kan2c.integer import routines
 from kan2c.integer.cascade import cascade

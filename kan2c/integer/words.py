@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kan2c.arrays import Float64, Indices
-from kan2c.compiler.program import Columnwise, Kernel, Select, Vector
+from kan2c.compiler.kernels import Columnwise, Select
+from kan2c.compiler.program import Kernel, Vector
 from kan2c.integer import routines
 from kan2c.integer.kernels import LARGEST_NODE, Pack, Window
 from kan2c.integer.routines import CODE_BITS, Width

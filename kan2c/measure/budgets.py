@@ -5,7 +5,6 @@ import numpy as np
 from kan2c.arrays import Float64
 from kan2c.budget import samples
 from kan2c.budget.judges import Behaviour, program_judge
-from kan2c.calibration import rows_for
 from kan2c.compiled import Compiled
 from kan2c.measure.checks import Check
 from kan2c.model import Model
@@ -19,7 +18,9 @@ def check_within_budget(model: Model, compiled: Compiled, data: Float64 | None) 
     label = f"budget of {report['budget']:g}"
     if report["budget_holds_everywhere"]:
         low, high = np.transpose(report["input_range"])
-        rows = stream(0, Purpose.VERIFICATION).uniform(low, high, (rows_for(model), len(low)))
+        rows = stream(0, Purpose.VERIFICATION).uniform(
+            low, high, (samples.rows_for(model), len(low))
+        )
     if data is not None:
         rows = np.vstack([rows, data[~_beyond(compiled, data).any(axis=1)]])
     if not (model.link or len(rows)):

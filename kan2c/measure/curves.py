@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from kan2c.errors import printable, require
-from kan2c.figures import add_legend, new_figure, write_figure
-from kan2c.output import GENERATED_MARK, GENERATOR, check_writable, write_file
+from kan2c.figures import FIGURE_SUFFIXES, add_legend, check_figure, new_figure, write_figure
+from kan2c.output import GENERATOR, Kind, check_writable, write_file
 from kan2c.text import columns
 
-_CSV_MARK = "system,channel,ebn0_db,stopped"
+_CURVES = Kind("error rates", r'^system,channel,ebn0_db,stopped|by kan2c \S+\s+"points"')
 
 
 @dataclass(frozen=True)
@@ -111,23 +111,22 @@ def as_figure(points: Sequence[Point]) -> Any:
     return figure
 
 
-def _kind(path: Path) -> tuple[str, str]:
-    """The file's format, and what marks such a file as ours."""
-    kind = path.suffix.lower()[1:]
-    known = kind in ("csv", "json", "png", "svg")
-    require(known, f"{printable(path, 500)} must end in .csv, .json, .png or .svg.")
-    return kind, _CSV_MARK if kind == "csv" else GENERATED_MARK
+_TEXTS = {".csv": as_csv, ".json": as_json}
 
 
 def check_destination(path: Path) -> None:
-    check_writable(path, _kind(path)[1])
+    suffix = path.suffix.lower()
+    known = suffix in (*_TEXTS, *FIGURE_SUFFIXES)
+    require(known, f"{printable(path, 500)} must end in .csv, .json, .png or .svg.")
+    if suffix in _TEXTS:
+        check_writable(path, _CURVES)
+    else:
+        check_figure(path)
 
 
 def write(points: Sequence[Point], path: Path) -> None:
     """In the format that the path's extension names."""
-    kind, mark = _kind(path)
-    as_text = {"csv": as_csv, "json": as_json}.get(kind)
-    if as_text:
-        write_file(path, as_text(points).encode(), mark)
+    if as_text := _TEXTS.get(path.suffix.lower()):
+        write_file(path, as_text(points).encode(), _CURVES)
     else:
         write_figure(as_figure(points), path)

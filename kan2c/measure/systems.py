@@ -1,8 +1,12 @@
 """What `ber` can measure. A system is picklable, and counts its errors on seeded noise."""
 
 import functools
+import hashlib
 import re
-from dataclasses import dataclass
+import tempfile
+import threading
+import zlib
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +22,7 @@ from kan2c.radio.blocks import BlockLink, Received
 from kan2c.radio.ftn import FtnLink, padded_for
 
 _FRAME = 256  # symbols; far longer than a burst of errors
+_BUILDING = threading.Lock()
 
 FTN_BASELINE = re.compile(r"hard|mmse|(bcjr|viterbi)(:\d+)?")
 BLOCK_BASELINE = re.compile(r"golay|golay-csi|uncoded")
@@ -107,31 +112,53 @@ class Uncoded(CodeSystem):
 
 
 @dataclass(frozen=True)
+class Parcel:
+    """A compiled folder by value, since a worker may not share our disk."""
+
+    digest: str
+    files: dict[str, bytes] = field(compare=False, repr=False)  # compressed
+
+    @classmethod
+    def of(cls, compiled: Compiled) -> "Parcel":
+        files, digest = {}, hashlib.sha256()
+        for path in compiled.files:
+            digest.update(content := path.read_bytes())
+            files[path.name] = zlib.compress(content, 1)
+        return cls(digest.hexdigest(), files)
+
+
+@functools.lru_cache(maxsize=4)
+def _unpacked(parcel: Parcel) -> tuple[dict[str, Any], Any]:
+    with tempfile.TemporaryDirectory(prefix="kan2c-") as folder:
+        for name, content in parcel.files.items():
+            Path(folder, name).write_bytes(zlib.decompress(content))
+        compiled = Compiled(folder)
+        return compiled.report, compiled.fastest_kernel()
+
+
+@dataclass(frozen=True)
 class _Folder:
-    directory: Path
+    parcel: Parcel
 
-    @functools.cached_property
-    def compiled(self) -> Compiled:
-        return Compiled(self.directory)
-
-    @functools.cached_property
-    def kernel(self) -> Any:
-        """Made in each worker, since a library cannot be pickled."""
-        return self.compiled.fastest_kernel()
+    def _opened(self) -> tuple[dict[str, Any], Any]:
+        """The report and the kernel, which is built once in each process."""
+        with _BUILDING:
+            return _unpacked(self.parcel)
 
 
 @dataclass(frozen=True)
 class CompiledDetector(_Folder, DetectorSystem):
     def decide(self, samples: Float32, ebn0_db: float) -> Bits:
-        window, delay = self.compiled.report["inputs"], self.compiled.report["delay"]
-        bits: Bits = self.kernel.detect(padded_for(samples, window, delay))
-        return bits[window - 1 :]
+        report, kernel = self._opened()
+        bits: Bits = kernel.detect(padded_for(samples, report["inputs"], report["delay"]))
+        return bits[report["inputs"] - 1 :]
 
 
 @dataclass(frozen=True)
 class CompiledCode(_Folder, CodeSystem):
     def codebook(self) -> Float32:
-        return np.asarray(self.kernel.dequantize(self.kernel.encode(np.arange(2**self.link.k))))
+        _, kernel = self._opened()
+        return np.asarray(kernel.dequantize(kernel.encode(np.arange(2**self.link.k))))
 
     def decide(self, received: Received) -> np.ndarray:
-        return np.asarray(self.kernel.decode(received.inputs))
+        return np.asarray(self._opened()[1].decode(received.inputs))

@@ -13,11 +13,11 @@ import numpy as np
 from kan2c.arrays import Float32
 from kan2c.budget.judges import make_judge
 from kan2c.compiled import OTHER_MODEL, Compiled, constants_digest
+from kan2c.data.rows import read_pairs
 from kan2c.errors import Kan2cError, printable, require
 from kan2c.measure.accuracy import OFF_GRID_LIMIT, integer_probes, measure_error, probe_sets
 from kan2c.measure.budgets import check_within_budget, saturation_notes
 from kan2c.measure.checks import Check, Verification, differing_values
-from kan2c.measure.data import holds_only_inputs, read_inputs, read_pairs
 from kan2c.measure.decisions import check_decisions
 from kan2c.measure.footprint import measure_footprint
 from kan2c.model import Model
@@ -61,10 +61,7 @@ def verify_folder(
             OTHER_MODEL,
         )
     require(trials is None or (trials > 0 and model.task), "--trials is a count, for radio models.")
-    pairs = None
-    if data and not (compiled.is_integer and holds_only_inputs(data, model)):
-        pairs = read_pairs(data, network.inputs, network.outputs)
-    data_rows = pairs[0] if pairs else read_inputs(data, model)
+    data_rows, expected = read_pairs(data, model, not compiled.is_integer) if data else (None, None)
     lowered = _as_lowered(model, compiled)
     builds = platform.builds(compiled)
     _check_sizes(compiled, builds.values(), network)
@@ -99,11 +96,11 @@ def verify_folder(
             error = measure_error(lowered.network, x, outputs[kind], limit)
             counted += error.rows
             checks.append(Check(f"error {kind.replace('_', ' ')}", error.holds, str(error)))
-    if pairs:
+    if data_rows is not None and expected is not None:
         # Lossy code is not meant to match, so then the model itself is what the data tests.
         faithful = lowered is model and not compiled.is_integer
-        actual = outputs["data"] if faithful else network.evaluate(pairs[0]).astype("f")
-        error = measure_error(network, pairs[0], actual, OFF_GRID_LIMIT, pairs[1])
+        actual = outputs["data"] if faithful else network.evaluate(data_rows).astype("f")
+        error = measure_error(network, data_rows, actual, OFF_GRID_LIMIT, expected)
         counted += error.rows
         holds = error.holds and error.rows > 0
         label = "error on your data" if faithful else "model = your data"
@@ -114,7 +111,7 @@ def verify_folder(
     if model.task:
         checks += check_decisions(lowered, compiled, list(builds.values()), trials, most_rows)
     if lowered is not model:
-        judge = make_judge(model, None if pairs is None or model.link else pairs[0], None)
+        judge = make_judge(model, None if model.link else data_rows, None)
         notes.append("The reference above is the model's linear pieces.")
         notes.append(f"Against the model itself: {judge(lowered).text}.")
     if isinstance(emulated, EmulatedLibrary):

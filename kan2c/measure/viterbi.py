@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from kan2c.arrays import Bits, Float32
-from kan2c.backends.rendering import render
 from kan2c.radio import bcjr
 from kan2c.radio.ftn import FtnLink, wrapped
+from kan2c.templating import render
 from kan2c.toolchain.host import NATIVE_FLAGS, load_library
 
 _ONE = 256

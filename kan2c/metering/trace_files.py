@@ -1,20 +1,16 @@
 """Reads a PPK2 or Joulescope CSV in pieces, as intervals of constant power."""
 
-import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
 
 import numpy as np
-import pandas as pd
 
 from kan2c.arrays import Float64
-from kan2c.errors import Kan2cError, printable, require
+from kan2c.data.tables import Piece, Table, refuse_cells
+from kan2c.errors import Kan2cError, require
 
-_PIECE_ROWS = 1 << 18
-_HEAD_LINES, _LONGEST_LINE = 200, 4096
 _QUANTITY = re.compile(r"(time|current|voltage|power|energy)(?:stamp)?(?:[(\[](.?)[savwj][)\]])?")
 _PREFIXES = {"": 1.0, "m": 1e-3, "u": 1e-6, "\N{GREEK SMALL LETTER MU}": 1e-6, "n": 1e-9}
 _PINS = "d0-d7"
@@ -28,31 +24,31 @@ class Intervals:
     marked: np.ndarray
 
 
+def _plain(heading: str) -> str:
+    return re.sub(r"[\s#]", "", heading).casefold()
+
+
+def _is_heading(cells: list[str]) -> bool:
+    """A title may be the one word Power."""
+    matches = [*filter(None, (_QUANTITY.fullmatch(_plain(cell)) for cell in cells))]
+    is_title = sum(map(bool, cells)) == 1 and not any(match[2] for match in matches)
+    return not is_title and any(match[1] in ("current", "power") for match in matches)
+
+
 class TraceFile:
     """A PPK2 row is a sample at its time. A Joulescope row is the mean up to its time."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        with self._open() as file:
-            head = [file.readline(_LONGEST_LINE) for _ in range(_HEAD_LINES)]
-        for number, delimiter in itertools.product(range(_HEAD_LINES), "\t;,"):
-            cells = [
-                re.sub(r"[\s\"#]", "", cell).casefold() for cell in head[number].split(delimiter)
-            ]
-            matches = [_QUANTITY.fullmatch(cell) for cell in cells]
-            names = [
-                match[1] if match else cell for match, cell in zip(matches, cells, strict=True)
-            ]
-            is_title = len(names) == 1 and names == cells
-            if {"current", "power"} & {*names} and not is_title:
-                break
-        else:
-            raise Kan2cError(
-                "it has no header of a PPK2 (Timestamp(ms),Current(uA),...) or a Joulescope "
-                "(#time,current,voltage,...) in UTF-8, with a column of current."
-            )
-        self._header_line, self._delimiter = number + 1, delimiter
-        self._columns = [name + " " * n * (name in names[:n]) for n, name in enumerate(names)]
+        self._table = Table(path, _is_heading)
+        require(
+            self._table.headings,
+            "it has no header of a PPK2 (Timestamp(ms),Current(uA),...) or a Joulescope "
+            "(#time,current,voltage,...), with a column of current.",
+        )
+        cells = [*map(_plain, self._table.headings)]
+        matches = [*map(_QUANTITY.fullmatch, cells)]
+        names = [match[1] if match else cell for match, cell in zip(matches, cells, strict=True)]
+        self._columns = {name: names.index(name) for name in names}
         units = {match[1]: match[2] for match in matches if match}
         self._scales = {name: _PREFIXES.get(unit or "", np.nan) for name, unit in units.items()}
         self._ends_at_time = "voltage" in units or "power" in units
@@ -60,7 +56,6 @@ class TraceFile:
             require(names.count(name) == 1, f"it has two columns of {name}.")
             known = self._ends_at_time if unit is None else unit in _PREFIXES
             require(known, f"the header gives no known unit for the {name}.")
-        self._decimal = "," if delimiter != "," and "," in "".join(head[number + 1 :]) else "."
 
     @property
     def has_voltage(self) -> bool:
@@ -76,7 +71,8 @@ class TraceFile:
         )
         marker = None if pin is None else self._marker(pin)
         carried, step_s, elapsed_s = np.empty((3, 0)), 0.0, 0.0
-        for piece in self._pieces([clock, *factors], marker):
+        used = [self._columns[name] for name in (clock, *factors)]
+        for piece in self._table.pieces(used if marker is None else [*used, marker], marker):
             watts = np.prod([self._numbers(piece, name) for name in factors], axis=0)
             watts *= 1 if self.has_voltage else volts
             marked = np.zeros(len(piece)) if marker is None else self._high(piece, marker, pin or 0)
@@ -90,7 +86,7 @@ class TraceFile:
                 times = elapsed_s + np.concatenate([[0], np.abs(steps).cumsum()])
                 elapsed_s = times[-1]
             if (backwards := np.flatnonzero(np.diff(times) < 0)).size:
-                line = self._line(piece, backwards[0] + 1 - len(times))
+                line = piece.index[backwards[0] + 1 - len(times)]
                 raise Kan2cError(f"time runs backwards on line {line}.")
             which = slice(1, None) if self._ends_at_time else slice(-1)
             if len(times) > 1:
@@ -100,62 +96,23 @@ class TraceFile:
         if not self._ends_at_time:
             yield Intervals(carried[0], carried[0] + step_s, carried[1], carried[2] > 0)
 
-    def _marker(self, pin: int) -> str:
+    def _marker(self, pin: int) -> int:
         name = next((name for name in (f"d{pin}", _PINS) if name in self._columns), None)
         if name is None:
             raise Kan2cError(f"it has no column for pin D{pin}; export the pins, or use --span.")
-        return name
+        return self._columns[name]
 
-    def _pieces(self, quantities: list[str], marker: str | None) -> Iterator[Any]:
-        with self._open() as file:
-            # pandas would follow a quote in a title across the header.
-            for _ in range(self._header_line - 1):
-                file.readline(_LONGEST_LINE)
-            pieces = pd.read_csv(
-                file,
-                sep=self._delimiter,
-                decimal=self._decimal,
-                header=0,
-                names=self._columns,
-                index_col=False,
-                usecols=[*quantities, *filter(None, [marker])],
-                dtype={marker: "category"},
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                keep_default_na=False,
-                na_values=[""],
-                low_memory=False,
-                chunksize=_PIECE_ROWS,
-            )
-            yield from filter(len, (piece.dropna(how="all") for piece in pieces))
+    def _numbers(self, piece: Piece, name: str) -> Float64:
+        values = self._table.numbers(piece, self._columns[name], f"the {name}", finite=True)
+        return values * self._scales[name]
 
-    def _open(self) -> TextIO:
-        return self._path.open(encoding="utf-8-sig", errors="replace")
-
-    def _line(self, piece: Any, row: int) -> int:
-        return int(piece.index[row]) + self._header_line + 1
-
-    def _refuse(self, piece: Any, name: str, bad: np.ndarray, expected: str) -> None:
-        if bad.any():
-            cell = piece[name].iloc[bad.argmax()]
-            found = "is empty" if pd.isna(cell) else f"holds '{printable(cell)}', not {expected}"
-            raise Kan2cError(f"on line {self._line(piece, int(bad.argmax()))}, the {name} {found}.")
-
-    def _numbers(self, piece: Any, name: str) -> Float64:
-        cells = piece[name]
-        if cells.dtype.kind not in "iuf":
-            cells = cells.astype(str).str.translate({0x2212: "-", 46: "?", ord(self._decimal): "."})
-        values = pd.to_numeric(cells, errors="coerce").to_numpy(float)
-        self._refuse(piece, name, ~np.isfinite(values), f"a number such as 1{self._decimal}5")
-        return np.asarray(values * self._scales[name])
-
-    def _high(self, piece: Any, name: str, pin: int) -> np.ndarray:
+    def _high(self, piece: Piece, column: int, pin: int) -> np.ndarray:
         """The PPK2 writes X for a pin that moved within a sample, and - for one that it lacks."""
-        cells = piece[name].cat
+        cells = piece[column].cat
         states = [re.sub(r"[.,]0*$", "", str(cell).strip()) for cell in cells.categories]
-        if name == _PINS:  # a spreadsheet drops its leading zeros
+        if column == self._columns.get(_PINS):  # a spreadsheet drops its leading zeros
             states = [text.rjust(8, "0")[pin] if len(text) <= 8 else "?" for text in states]
         state = np.array([*states, "?"])
         known = np.isin(state, [*"01X-"])
-        self._refuse(piece, name, ~known[cells.codes], "a pin's state")
+        refuse_cells(piece, column, ~known[cells.codes], f"D{pin}", "a pin's state")
         return np.asarray((state == "1")[cells.codes])

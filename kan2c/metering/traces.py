@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from kan2c.errors import Kan2cError, printable, require
 from kan2c.metering.trace_files import Intervals, TraceFile
@@ -87,7 +86,7 @@ def trace_energy(
         windows = _integrated(trace, volts, int(pin[1]) if pin else None, span_s)
     except OSError as error:
         raise Kan2cError(f"cannot read {printable(path, 500)}: {error.strerror}.") from error
-    except (Kan2cError, pd.errors.ParserError) as error:
+    except Kan2cError as error:
         raise Kan2cError(f"cannot use {printable(path, 500)}: {printable(error, 400)}") from error
     notes = ["The trace has its own voltage, so --volts was not used."] * bool(
         volts and trace.has_voltage

@@ -47,7 +47,7 @@ def workload(system: Named, device: str) -> Workload:
     require(device == "cpu", f"{label} runs on the processor, which NVML does not meter.")
     if is_baseline:
         return _detector(str(system))
-    return _compiled(label, system if isinstance(system, Compiled) else Compiled(system))
+    return _compiled(label, Compiled.of(system))
 
 
 def _bits(task: str, link: Link | None) -> int | None:

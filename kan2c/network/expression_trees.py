@@ -4,6 +4,7 @@ from typing import Any
 
 import sympy
 
+from kan2c import limits
 from kan2c.errors import require
 from kan2c.network.functions import X
 
@@ -26,7 +27,6 @@ HEADS = {
     "sign": sympy.sign,
 }
 _NAMES = {head: name for name, head in HEADS.items()}
-_MOST_NODES = 500
 
 
 def to_tree(expression: sympy.Expr) -> Any:
@@ -48,7 +48,7 @@ def from_tree(tree: Any) -> sympy.Expr:
     def build(node: Any) -> sympy.Expr:
         nonlocal nodes
         nodes += 1
-        require(nodes <= _MOST_NODES, f"a formula has over {_MOST_NODES} terms.")
+        limits.FORMULA_TERMS.check(nodes, "a formula")
         if isinstance(node, float):
             # Powers are recognised by their exact exponents.
             return (
@@ -61,6 +61,12 @@ def from_tree(tree: Any) -> sympy.Expr:
         if head == "if_less":
             left, right, then, other = arguments
             return sympy.Piecewise((then, left < right), (other, True))
-        return HEADS[head](*arguments)
+        built = HEADS[head](*arguments)
+        # sympy multiplies powers of powers out, and its numbers have no bound.
+        numbers = built.atoms(sympy.Number, sympy.core.numbers.ComplexInfinity, sympy.I)
+        fits = all(n.is_finite and n.is_real and abs(n) < 3e38 for n in numbers)
+        fits = fits and all(abs(p.exp) <= 256 for p in built.atoms(sympy.Pow) if p.exp.is_number)
+        require(fits, "a formula has a constant or a power that float32 cannot hold.")
+        return built
 
     return build(tree)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from kan2c.arrays import Bits, Float32
-from kan2c.backends.rendering import render
+from kan2c.templating import render
 from kan2c.toolchain.host import load_library
 
 _TASK_CALLS = {

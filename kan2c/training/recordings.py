@@ -8,10 +8,10 @@ import numpy as np
 import scipy.signal
 
 from kan2c.arrays import Bits, Float32
+from kan2c.data.captures import open_capture
+from kan2c.data.files import read_array
 from kan2c.errors import Kan2cError, printable, require
-from kan2c.measure.data import read_array
 from kan2c.output import PathLike
-from kan2c.radio.captures import open_capture
 
 _FEWEST = 8192
 _ALIGNED_ON = 1 << 16

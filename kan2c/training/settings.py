@@ -11,6 +11,7 @@ import psutil
 import torch
 
 from kan2c.errors import Kan2cError, printable, require
+from kan2c.limits import check_shape
 
 
 class TrainingOptions(TypedDict, total=False):
@@ -80,6 +81,8 @@ def check_size(
     networks: Sequence[Sequence[int]], grid: int, settings: Settings, device: torch.device
 ) -> None:
     require(min(map(min, networks)) > 0 and grid > 0, "widths and the grid must be positive.")
+    for widths in networks:
+        check_shape(widths)
     features = grid + settings.degree + 2 if settings.arch == "kan" else 1
     weights = features * sum(a * b for widths in networks for a, b in itertools.pairwise(widths))
     last = networks[-1]

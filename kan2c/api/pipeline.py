@@ -6,18 +6,18 @@ from typing import Any, Unpack
 
 from kan2c.backends.c_memory import Limits
 from kan2c.checkpoints.loading import Source, load
-from kan2c.compilation import Compilation
 from kan2c.compiled import Compiled
+from kan2c.data.rows import Rows, read_inputs
+from kan2c.driver.compilation import Compilation
+from kan2c.driver.generation import CMAKE_FILE, CODE, generate
+from kan2c.driver.settings import Settings
 from kan2c.figures import check_figure, write_figure
-from kan2c.generation import CMAKE_FILE, generate
 from kan2c.measure.checks import Verification
-from kan2c.measure.data import Rows, read_inputs
 from kan2c.measure.verification import Platform, verify_folder
 from kan2c.model import Model
 from kan2c.names import check_name, default_name
 from kan2c.options import ImportOptions
-from kan2c.output import PathLike, is_users, write_files
-from kan2c.settings import Settings
+from kan2c.output import PathLike, is_foreign, write_files
 from kan2c.symbolic.plot import edge_figure
 from kan2c.symbolic.score import EPSILON, Scoring
 from kan2c.targets import find_target
@@ -60,9 +60,9 @@ def compile(
     directory = Path("compiled", name) if output is None else Path(output)
     scoring = Scoring(epsilon, read_inputs(calibrate, loaded))
     files = generate(Compilation(loaded, name, settings, scoring))
-    if is_users(directory / CMAKE_FILE):  # the folder is part of a project that builds it already
+    if is_foreign(directory / CMAKE_FILE, CODE):  # a project around it builds it already
         del files[CMAKE_FILE]
-    write_files(directory, files)
+    write_files(directory, files, CODE)
     return Compiled(directory)
 
 

@@ -30,16 +30,12 @@ class Calibration:
 
     def rows(self, purpose: Purpose) -> list[Float64]:
         """Typical rows and then, where the budget holds there too, rows from all over the span."""
-        count = rows_for(self.model)
+        count = samples.rows_for(self.model)
         sets = [samples.draw(self.model, count, self.data, purpose)]
         if self.everywhere:
             positions = stream(0, purpose, 1).uniform(-1, 1, (count, len(self.span.half)))
             sets.append(self.span.centre + self.span.half * positions)
         return sets
-
-
-def rows_for(model: Model) -> int:
-    return int(np.clip(2**21 // max(model.network.shape), 512, 16384))
 
 
 def calibrations(model: Model, data: Float64 | None) -> Iterator[Calibration]:

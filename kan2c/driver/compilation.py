@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from kan2c import limits
 from kan2c.backends.c_source import CSource
-from kan2c.chooser import Choice, choose
 from kan2c.compiler.cascade import Cascade
-from kan2c.compiler.lower import lower
+from kan2c.compiler.lower import check_size, lower
 from kan2c.compiler.program import Sum
 from kan2c.compiler.tasks import wrap
+from kan2c.driver.chooser import Choice, choose
+from kan2c.driver.settings import Settings
 from kan2c.errors import Kan2cError
 from kan2c.integer.cascade import largest_sum
 from kan2c.integer.kernels import BoundedSum
@@ -18,7 +20,6 @@ from kan2c.model import Detector, Model
 from kan2c.network.layers import Edges, Layer
 from kan2c.network.probes import input_range
 from kan2c.radio.links import link_to_plain
-from kan2c.settings import Settings
 from kan2c.symbolic.piecewise import to_pieces
 from kan2c.symbolic.score import LayerScore, Scoring, score_layers
 
@@ -29,6 +30,8 @@ class Compilation:
     def __init__(self, model: Model, name: str, settings: Settings, scoring: Scoring) -> None:
         self.model, self.name, self.settings, self.scoring = model, name, settings, scoring
         self.lowering, target = settings.lowering, settings.target
+        if not settings.chooses(model):
+            check_size(model.network)  # before the score, which takes long on such a model
         self.scores = score_layers(model, scoring)
         self.lowered = to_pieces(model, self.scores) if self.lowering == "score" else model
         self.choice: Choice | None = None
@@ -40,6 +43,7 @@ class Compilation:
             self.program = lower(self.lowered.network, literal=self.lowering == "score")
         self.wrapper = wrap(self.lowered.task, self.program)
         self.c_source = CSource(self.program, self.wrapper, name, target)
+        limits.STACK_BYTES.check(self.c_source.memory().stack_bytes, "its C")
         if excess := " and ".join(settings.limits.exceeded(self.c_source.memory())):
             subject = "the smallest program within the budget" if self.choice else "float32 code"
             remedy = "--budget" if settings.chooses(model) else "use --precision int16"

@@ -1,7 +1,8 @@
 """Error-rate curves for models, compiled folders and baselines."""
 
-import contextlib
+import itertools
 import os
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
@@ -12,9 +13,10 @@ from tqdm import tqdm
 
 from kan2c.compiled import Compiled
 from kan2c.errors import Kan2cError, listed, printable, require
-from kan2c.measure.counts import Counts
 from kan2c.measure.curves import Point
-from kan2c.measure.monte_carlo import Simulator, errors_of
+from kan2c.measure.journal import Journal
+from kan2c.measure.monte_carlo import Plan, Tally, tallies
+from kan2c.measure.pools import cluster_pool, local_pool
 from kan2c.measure.systems import (
     BLOCK_BASELINE,
     FTN_BASELINE,
@@ -23,6 +25,7 @@ from kan2c.measure.systems import (
     CompiledCode,
     CompiledDetector,
     Golay,
+    Parcel,
     System,
     Uncoded,
 )
@@ -52,16 +55,19 @@ def ber(
     max_trials: int | None = None,
     seed: int = 0,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: bool = False,
     **channel: Unpack[ChannelOptions],
 ) -> list[Point]:
     """Measure each system at each Eb/N0, on the same noise.
 
     A system is a model, a compiled folder or a baseline's name. All run on the channel of the
-    first model or folder, with the keywords in `channel` changed.
+    first model or folder, with the keywords in `channel` changed. The work goes to this machine's
+    cores, or to the dask cluster at `scheduler`. The same call resumes an interrupted one.
     """
     require(min(errors, 1 if max_trials is None else max_trials) > 0, "counts must be positive.")
     require(workers is None or workers > 0, "--workers must be positive.")
+    require(None in (workers, scheduler), "with --scheduler, the cluster decides the workers.")
     require(seed >= 0, "the seed must not be negative.")
     require(all(abs(level) <= 100 for level in ebn0_db or ()), "Eb/N0 must be within 100 dB of 0.")
     labels = [_label(system) for system in systems]
@@ -77,26 +83,20 @@ def ber(
             if isinstance(item, str) and item in _CLOSED_FORMS
         }
         measured = {n: _system(item, link) for n, item in enumerate(resolved) if n not in curves}
-        with contextlib.closing(Simulator(list(measured.values()), seed, workers)) as simulator:
-            for index, (n, system) in enumerate(measured.items()):
-                curves[n] = []
-                for level in levels:
-                    title = f"{labels[n]} at {level:g} dB"
-                    with tqdm(
-                        desc=title,
-                        total=errors,
-                        unit="error",
-                        leave=False,
-                        disable=None if progress else True,
-                    ) as bar:
-                        counts = simulator.measure(
-                            index,
-                            level,
-                            errors,
-                            trials,
-                            lambda made: bar.update(min(made, errors) - bar.n),
-                        )
-                    curves[n].append(_point(labels[n], system, level, counts, errors))
+    ordered, plan = [*measured.values()], Plan(seed, errors, trials)
+    pool = local_pool(ordered, workers) if scheduler is None else cluster_pool(ordered, scheduler)
+    with Journal([ordered, levels, plan]) as journal, pool as workforce:
+        if progress and journal.tallies:
+            tqdm.write(f"Resuming from {printable(journal.path, 500)}", sys.stderr)
+        for (number, (n, system)), level in itertools.product(enumerate(measured.items()), levels):
+            key, title = f"{number} {level}", f"{labels[n]} at {level:g} dB"
+            tally = start = journal.tallies.get(key, Tally())
+            shown = None if progress else True
+            with tqdm(desc=title, total=errors, unit="error", leave=False, disable=shown) as bar:
+                for tally in tallies(workforce, number, system, level, plan, start):
+                    journal.record(key, tally)
+                    bar.update(min(tally.errors(system), errors) - bar.n)
+            curves.setdefault(n, []).append(_point(labels[n], system, level, tally, errors))
     return [point for n in sorted(curves) for point in curves[n]]
 
 
@@ -123,7 +123,9 @@ def _resolve(system: Any, scratch: Path) -> Compiled | str:
     elif is_path and Path(system).is_dir():
         compiled = Compiled(system)
     else:
-        from kan2c.pipeline import compile  # imports torch, which baselines and folders do not need
+        from kan2c.api.pipeline import (
+            compile,  # imports torch, which baselines and folders do not need
+        )
 
         compiled = compile(system, scratch, precision="float32")
     if compiled.task not in ("detector", "autoencoder"):
@@ -153,11 +155,11 @@ def _system(item: Compiled | str, link: Link) -> System:
     if isinstance(link, FtnLink):
         if isinstance(item, str):
             return BaselineDetector(link, item)
-        return CompiledDetector(link, item.directory.absolute())
+        return CompiledDetector(link, Parcel.of(item))
     if isinstance(item, Compiled):
         assert isinstance(item.link, BlockLink)
         return CompiledCode(
-            replace(item.link, channel=link.channel, paths=link.paths), item.directory.absolute()
+            replace(item.link, channel=link.channel, paths=link.paths), Parcel.of(item)
         )
     if item == "uncoded":
         return Uncoded(replace(link, n=16, k=16, csi=False))
@@ -177,8 +179,9 @@ def _closed_form(name: str, link: Link, ebn0_db: float) -> Point:
     )
 
 
-def _point(label: str, system: System, ebn0_db: float, counts: Counts, wanted: int) -> Point:
-    stopped = "error count" if errors_of(system, counts) >= wanted else "trial limit"
+def _point(label: str, system: System, ebn0_db: float, tally: Tally, wanted: int) -> Point:
+    counts = tally.counts
+    stopped = "error count" if tally.errors(system) >= wanted else "trial limit"
     block_bits = system.link.k if isinstance(system, CodeSystem) else 1
     bits = (counts.bit_errors, counts.bits, counts.bit_errors / counts.bits)
     point = Point(

@@ -18,10 +18,11 @@ from kan2c.backends.c_source import CSource
 from kan2c.backends.numpy_source import numpy_source
 from kan2c.budget import judges
 from kan2c.budget.judges import Behaviour, Outcome
-from kan2c.calibration import Calibration, calibrations
 from kan2c.compiled import load_module
 from kan2c.compiler.program import Program
 from kan2c.compiler.tasks import Wrapper, wrap
+from kan2c.driver.calibration import Calibration, calibrations
+from kan2c.driver.settings import INTEGERS, Settings
 from kan2c.errors import Kan2cError
 from kan2c.integer.forms import Form, Forms
 from kan2c.integer.lowering import lower
@@ -29,7 +30,6 @@ from kan2c.integer.sums import Reader
 from kan2c.integer.survey import survey
 from kan2c.model import Detector, Model
 from kan2c.radio.seeds import Purpose
-from kan2c.settings import INTEGERS, Settings
 
 _PEAK_ERROR = {"int16": 5e-3, "int8": 5e-2}
 _AIMS = [0.2, 0.5, 1.0]  # shares of a default budget, of which the first that can be had is taken

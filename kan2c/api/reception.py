@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from kan2c.compiled import Compiled
+from kan2c.data.captures import Capture, open_capture
 from kan2c.errors import Kan2cError, printable, require
 from kan2c.output import PathLike, staged_file
 from kan2c.radio.blocks import BlockLink
-from kan2c.radio.captures import Capture, open_capture
 from kan2c.radio.ftn import FtnLink
 
 _AT_LEVEL_DB = 2  # noise from 0 dB up moves the power by less than this
@@ -57,6 +57,8 @@ def run(
         recorded = path.resolve().with_suffix("") == Path(capture).resolve().with_suffix("")
         is_input = path.samefile(capture) or (recorded and "sigmf" in path.suffix)
         require(not is_input, "the output would replace the capture; give it another name.")
+        is_code = any(map(path.samefile, compiled.files))
+        require(not is_code, "the output would replace the compiled code; give it another name.")
         require(
             overwrite, f"{printable(path, 500)} exists; name another file, or give --overwrite."
         )

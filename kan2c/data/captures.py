@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from kan2c.data.files import ARRAY_ERRORS
 from kan2c.errors import Kan2cError, printable, require
 
 RAW_FORMATS = {"cf32": ("<f4", 2), "ci16": ("<i2", 2), "rf32": ("<f4", 1), "ri16": ("<i2", 1)}
@@ -54,7 +55,7 @@ def open_capture(path: str | os.PathLike[str], format: str | None = None) -> Cap
             capture = _raw(path, label, format or _SUFFIXES.get(suffix, suffix))
     except OSError as error:
         raise Kan2cError(f"cannot read {label}: {error.strerror}.") from error
-    except (ValueError, EOFError) as error:
+    except ARRAY_ERRORS as error:
         raise Kan2cError(f"{label} is damaged, or holds no samples: {printable(error)}") from error
     require(capture.rows * capture.columns, f"{label} holds no samples.")
     return capture
@@ -84,11 +85,11 @@ def _raw(path: Path, label: str, format: str) -> Capture:
 def _array(path: Path, label: str) -> Capture:
     def mapped() -> np.ndarray:
         """Anew for each piece, so that its pages are let go."""
-        values: np.ndarray = np.load(path, mmap_mode="r")
+        values: np.ndarray = np.lib.format.open_memmap(path, "r")
         return values.squeeze() if values.ndim > 1 and 1 in values.shape[1:] else values
 
     values = mapped()
-    is_array = isinstance(values, np.ndarray) and values.dtype.kind in "biufc"
+    is_array = values.dtype.kind in "biufc"
     require(is_array and values.ndim in (1, 2), f"{label} is no list or table of numbers.")
     columns = _parts(values[:1]).size
 

@@ -1,0 +1,1 @@
+"""Takes a model through every pass, to the text of its files."""

@@ -1,0 +1,175 @@
+"""A network as torch layers in which only the formulas move."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from kan2c.arrays import Float64
+from kan2c.network.expression_trees import to_tree
+from kan2c.network.functions import Function
+from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products, WithNormalised
+from kan2c.network.terms import Formulas
+from kan2c.symbolic.search import usable
+from kan2c.training.layers import to_numpy
+from kan2c.training.torch_models import apply_tree
+
+_TABLE_POINTS = 129
+
+
+def as_tensor(values: Any) -> Tensor:
+    return torch.tensor(np.asarray(values), dtype=torch.float32)
+
+
+class _Family(nn.Module):
+    """Each parameter moves in units that change its edge by about `unit`."""
+
+    def __init__(
+        self,
+        function: Function,
+        sources: np.ndarray,
+        targets: np.ndarray,
+        parameters: Float64,
+        x: Float64,
+        unit: Float64,
+    ) -> None:
+        super().__init__()
+        self.tree = to_tree(function.expression)
+        self.sources, self.targets = torch.tensor(sources), torch.tensor(targets)
+        a, b, c, _ = parameters
+        x = x[:64, sources]
+        values = function(a * x + b)
+        slopes = c * (function(a * x + b + 1e-6) - values) / 1e-6
+        self.centres = as_tensor([x.mean(axis=0), values.mean(axis=0)])
+        effects = np.stack(
+            [(slopes * (x - x.mean(axis=0))).std(axis=0), slopes.std(axis=0), values.std(axis=0)]
+        )
+        units = np.nan_to_num(unit[targets] / effects, posinf=0)
+        units[:2] = np.minimum(units[:2], [1 / (x.std(axis=0) + 1e-30), np.ones(len(a))])
+        # Moving a or b could bring a pole, or the end of a domain, into the interval.
+        units[:2] *= usable(function(np.linspace(-50, 50, 2001)))
+        self.start, self.units = as_tensor(parameters), as_tensor(units)
+        self.moves = nn.Parameter(torch.zeros_like(self.units))
+
+    def current(self) -> Tensor:
+        da, db, dc = self.moves * self.units
+        return self.start + torch.stack([da, db - da * self.centres[0], dc, -dc * self.centres[1]])
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        """On (columns, rows)."""
+        a, b, c, d = self.current()[..., None]
+        return y.index_add(
+            0, self.targets, c * apply_tree(self.tree, a * x.index_select(0, self.sources) + b) + d
+        )
+
+
+class TunedEdges(nn.Module):
+    """The formulas and the bias move. Other terms are fixed, and tabulated for their gradient."""
+
+    def __init__(self, layer: Edges, x: Float64) -> None:
+        super().__init__()
+        self.layer = layer
+        self.formulas = layer.term(Formulas) or Formulas(
+            (),
+            np.full((layer.inputs, layer.outputs), -1),
+            np.zeros((4, layer.inputs, layer.outputs)),
+        )
+        unit = layer.evaluate(x).std(axis=0) / np.sqrt(np.maximum(1, layer.present().sum(axis=0)))
+        slopes, intercepts = self.formulas.lines
+        self.mean = as_tensor(x.mean(axis=0)[:, None])
+        self.slopes, self.bias = as_tensor(slopes), as_tensor(layer.bias + intercepts.sum(axis=0))
+        self.slope_units = as_tensor(
+            self.formulas.straight() * unit / np.maximum(x.std(axis=0), 1e-6)[:, None]
+        )
+        self.bias_units = as_tensor(unit)
+        self.slope_moves = nn.Parameter(torch.zeros_like(self.slopes))
+        self.bias_moves = nn.Parameter(torch.zeros_like(self.bias))
+        covered = (
+            np.column_stack([x.min(axis=0), x.max(axis=0)])
+            if layer.covered is None
+            else layer.covered
+        )
+        self.low, self.high = as_tensor(covered.T[..., None])
+        held = x.clip(*covered.T)
+        self.families = [_Family(*family, held, unit) for family in self.formulas.families]
+        self.registered = nn.ModuleList(self.families)
+        fixed = replace(
+            layer, terms=tuple(term for term in layer.terms if term is not self.formulas)
+        )
+        self.cost = self.slopes.numel() / 100 + sum(len(f.sources) for f in self.families)
+        self.table = None
+        if fixed.terms:
+            points = np.linspace(covered[:, 0], covered[:, 1], _TABLE_POINTS)
+            self.table = as_tensor(
+                fixed.edge_values(points).swapaxes(0, 1).reshape(-1, layer.outputs)
+            )
+
+    def _changes(self) -> tuple[Tensor, Tensor]:
+        slopes = self.slope_moves * self.slope_units
+        return slopes, self.bias_moves * self.bias_units - (self.mean * slopes).sum(dim=0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        slopes, bias = self._changes()
+        y = torch.addmm((self.bias + bias)[:, None], (self.slopes + slopes).T, x)
+        held = x.clamp(self.low, self.high)
+        for family in self.families:
+            y = family(held, y)
+        if self.table is None:
+            return y
+        place = ((held - self.low) / (self.high - self.low + 1e-30) * (_TABLE_POINTS - 1)).T
+        below = place.detach().nan_to_num().floor().clamp(max=_TABLE_POINTS - 2)
+        rows = below.long() + _TABLE_POINTS * torch.arange(len(x))
+        shares = torch.cat([1 - (place - below), place - below], dim=1)
+        both = torch.cat([rows, rows + 1], dim=1)
+        return (
+            y
+            + nn.functional.embedding_bag(both, self.table, mode="sum", per_sample_weights=shares).T
+        )
+
+    def export(self) -> Edges:
+        slopes, bias = map(to_numpy, self._changes())
+        parameters = self.formulas.parameters.copy()
+        straight = self.formulas.straight() & (parameters[0] != 0)
+        a, b = parameters[:2, straight]
+        parameters[2:, straight] += np.stack([slopes[straight] / a, -slopes[straight] / a * b])
+        for family in self.families:
+            parameters[:, family.sources.numpy(), family.targets.numpy()] = to_numpy(
+                family.current()
+            )
+        terms = [
+            replace(t, parameters=parameters) if isinstance(t, Formulas) else t
+            for t in self.layer.terms
+        ]
+        return replace(self.layer, bias=self.layer.bias + bias, terms=tuple(terms))
+
+
+def _fixed(layer: Layer) -> Callable[[Tensor], Tensor]:
+    match layer:
+        case Affine(scale, offset):
+            return lambda x: x * as_tensor(scale[:, None]) + as_tensor(offset[:, None])
+        case Columns(_, kept):
+            return lambda x: x[kept.tolist()]
+        case WithNormalised(gain, bias, epsilon):
+            weights = as_tensor(gain), as_tensor(bias)
+            return lambda x: torch.cat(
+                [x, nn.functional.layer_norm(x.T, [len(x)], *weights, epsilon).T]
+            )
+        case Products(arities):
+            return lambda x: torch.stack(
+                [part.prod(dim=0) for part in torch.split(x, arities.tolist())]
+            )
+    raise NotImplementedError(type(layer))
+
+
+def tunable_layers(network: Network, x: Float64) -> list[Callable[[Tensor], Tensor]]:
+    """Each layer in torch, on (columns, rows)."""
+    stages: list[Callable[[Tensor], Tensor]] = []
+    with np.errstate(all="ignore"):
+        x = x[np.isfinite(network.evaluate(x)).all(axis=1)]
+        for layer in network.layers:
+            stages.append(TunedEdges(layer, x) if isinstance(layer, Edges) else _fixed(layer))
+            x = layer.evaluate(x)
+    return stages
