@@ -111,6 +111,7 @@ def _own_files():
 @functools.cache
 def _foreign_files():
     modules = [chain(layer, [2, 2, 1]) for layer in (KANLinear, FastKANLayer)]
+    modules[0][0].base_activation = torch.nn.LeakyReLU()
     products = torch.load(CHECKPOINTS / "pykan_mult_autosave" / "model" / "0.1_state")
     return [*modules, *(m.state_dict() for m in modules), torch.load(PLAIN), products]
 

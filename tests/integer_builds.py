@@ -28,11 +28,16 @@ def compilation(case, precision):
     return Compilation(model, "m", Settings(precision, budget), Scoring())
 
 
-def written(case, precision, target="host"):
-    """The host's choice, laid out for the target, so that every target gets every kernel."""
+@functools.cache
+def _files(case, precision, target):
     chosen = copy.copy(compilation(case, precision))
     chosen.c_source = CSource(chosen.program, chosen.wrapper, "m", TARGETS[target])
-    write_files(Path("out"), generate(chosen), CODE)
+    return generate(chosen)
+
+
+def written(case, precision, target="host"):
+    """The host's choice, laid out for the target, so that every target gets every kernel."""
+    write_files(Path("out"), _files(case, precision, target), CODE)
     return kan2c.Compiled("out")
 
 

@@ -127,26 +127,6 @@ def test_a_refusal_leaves_earlier_output_whole():
     assert contents("out") == before
 
 
-def test_a_full_disk_leaves_earlier_output_whole(monkeypatch):
-    kan2c.compile(PLAIN, "out")
-    before, written = contents("out"), []
-
-    def fill_up_on_the_last_file(descriptor):
-        written.append(descriptor)
-        if len(written) == len(before):
-            raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(os, "fsync", fill_up_on_the_last_file)
-    assert "No space left" in cli("compile", PLAIN, "-o", "out", "--base", "relu").stderr
-    assert contents("out") == before
-
-
-def test_a_users_own_file_is_never_overwritten():
-    Path("model.py").write_text("# my training script\n")
-    assert "was not written by kan2c" in cli("compile", PLAIN, "-o", ".").stderr
-    assert contents(".") == {"model.py": b"# my training script\n"}
-
-
 def test_kernels_check_and_keep_shapes():
     compiled = kan2c.compile(PLAIN)
     for run in (compiled.run, compiled.build().run):

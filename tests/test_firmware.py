@@ -54,8 +54,8 @@ def with_run(body):
 def test_integer_code_gives_the_same_bits(case, precision, target):
     compiled, turn = written(case, precision, target), BUILDS.index((case, precision))
     level = ["-O2", "-Os", "-O2", "-O3", "-O0"][(turn + EMULATED.index(target)) % 5]
-    succeeds(*tool(target), *STRICT, level, "-S", "out/m.c", "out/m_test.c")
-    assert_c_is_numpy(compiled, compiled.emulate(target, [level]), pieces=(1, 17))
+    tool(target)
+    assert_c_is_numpy(compiled, compiled.emulate(target, [*STRICT, level]), pieces=(1, 17))
 
 
 @each_target

@@ -15,6 +15,10 @@ def named(name: str) -> Function:
     return ACTIVATIONS[name]
 
 
+def _is_moderate(value: Any) -> bool:
+    return isinstance(value, int | float) and abs(value) < 1e30
+
+
 def identify(saved: Any) -> Function:
     """From a name, a torch module or a torch function, live or stood in for."""
     if isinstance(saved, str):
@@ -22,7 +26,10 @@ def identify(saved: Any) -> Function:
     package, name = qualified_name(saved)
     if (package, name) == ("kan.MultKAN", "<lambda>"):  # how pykan spells base_fun="zero"
         return ACTIVATIONS["zero"]
-    settings = getattr(saved, "__dict__", {})
+    settings = {
+        key: value if isinstance(value, str) or _is_moderate(value) else "unknown"
+        for key, value in getattr(saved, "__dict__", {}).items()
+    }
     # An in-place activation also overwrites the input of the splines.
     if package.partition(".")[0] == "torch" and not settings.get("inplace"):
         match name.lower().replace("_", ""), settings:
@@ -30,6 +37,8 @@ def identify(saved: Any) -> Function:
                 return ACTIVATIONS["gelu_tanh"]
             case "leakyrelu", {"negative_slope": int(slope) | float(slope)}:
                 return leaky_relu(slope)
+            case ("leakyrelu", {"negative_slope": _}) | ("elu", {"alpha": str()}):
+                pass
             case "leakyrelu", _:
                 return ACTIVATIONS["leaky_relu"]
             case "elu", {"alpha": int(alpha) | float(alpha)}:

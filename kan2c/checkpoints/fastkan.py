@@ -4,7 +4,7 @@ import numpy as np
 
 from kan2c.arrays import Float64
 from kan2c.checkpoints.reading import Reading
-from kan2c.errors import Kan2cError
+from kan2c.errors import Kan2cError, require
 from kan2c.network.layers import Edges, Layer, WithNormalised
 from kan2c.network.terms import Base, Gaussians, Term
 
@@ -37,7 +37,7 @@ def _width(reading: Reading, at: str, centres: Float64) -> float:
     if width is None:
         width = np.ptp(centres) / max(len(centres) - 1, 1)
         reading.assume(f"the RBF width is the spacing of the centres, {width:.6g} (--rbf-width)")
-    if not (isinstance(width, int | float) and 0 < width < np.inf):
+    if not (isinstance(width, int | float) and 1e-30 < width < 1e30):
         raise Kan2cError("the RBF width is not a positive number.", "Give it with --rbf-width.")
     return float(width)
 
@@ -46,10 +46,12 @@ def _norm(reading: Reading, at: str, inputs: int) -> WithNormalised | None:
     if not reading.has(at + "layernorm.weight"):
         return None
     epsilon = reading.attribute(at + "layernorm.", "eps")
+    epsilon = 1e-5 if epsilon is None else epsilon
+    require(isinstance(epsilon, int | float) and 0 <= epsilon < 1e30, "its layer norm is damaged.")
     norm = WithNormalised(
         reading.take(at + "layernorm.weight", inputs),
         reading.take(at + "layernorm.bias", inputs),
-        epsilon if isinstance(epsilon, float) else 1e-5,
+        epsilon,
     )
     if "layer_norm" not in reading.options:
         reading.assume("layer norm is applied (--no-layer-norm)")

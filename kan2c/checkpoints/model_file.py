@@ -128,7 +128,14 @@ def read(saved: dict[str, Any]) -> Model:
                 "Upgrade kan2c.",
             )
         return _model(saved)
-    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+    except (
+        AttributeError,
+        ArithmeticError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise Kan2cError(
             f"this kan2c model file is damaged ({type(error).__name__}: {printable(error)}).",
             "Copy or train it again.",
@@ -137,7 +144,8 @@ def read(saved: dict[str, Any]) -> Model:
 
 def _model(saved: dict[str, Any]) -> Model:
     flatten(saved).check_size()
-    reading = Reading(Contents(saved["tensors"]), "", {})
+    reading = Reading(Contents(dict(saved["tensors"])), "", {})
+    saved = json.loads(json.dumps(saved | {"tensors": None}))  # only plain values from here on
     network = _network(reading, "network", saved["layers"])
     task: Task = None
     if saved["task"] == "autoencoder":
@@ -163,8 +171,8 @@ def _model(saved: dict[str, Any]) -> Model:
         assumptions=tuple(printable(text, 500) for text in saved["assumptions"]),
         task=task,
         link=link,
-        operating_point_db=float(saved["operating_point_db"]) if link else None,
-        recipe=json.loads(json.dumps(dict(saved["recipe"]))),
+        operating_point_db=_real(saved, "operating_point_db", -100, 100) if link else None,
+        recipe=dict(saved["recipe"]),
     )
 
 
@@ -176,6 +184,11 @@ def _network(reading: Reading, name: str, layers: dict[str, Any]) -> Network:
     has_edges = kinds == [Staged] or (Edges in kinds and Staged not in kinds)
     require(chained and has_edges, f"the layers of its {name} do not fit together.")
     return Network(tuple(built))
+
+
+def _real(facts: dict[str, Any], name: str, low: float, high: float) -> float:
+    require(low <= facts[name] <= high, f"its {name} is out of range.")
+    return float(facts[name])
 
 
 def _integers(reading: Reading, name: str, low: int, high: int, *shape: int | None) -> np.ndarray:
@@ -193,7 +206,7 @@ def _layer(reading: Reading, at: str, facts: dict[str, Any]) -> Layer:
             return Affine(reading.take(at + "scale", inputs), reading.take(at + "offset", inputs))
         case "with_normalised":
             gain, bias = (reading.take(at + key, inputs) for key in ("gain", "bias"))
-            return WithNormalised(gain, bias, float(facts["epsilon"]))
+            return WithNormalised(gain, bias, _real(facts, "epsilon", 0, 1e30))
         case "products":
             return Products(_integers(reading, at + "arities", 1, inputs, None))
         case "columns":
@@ -241,7 +254,7 @@ def _terms(reading: Reading, at: str, facts: Any, inputs: int, outputs: int) -> 
     if "width" in facts:
         centres = reading.take(at + "centres", None)
         coefficients = reading.take(at + "gaussian_coefficients", inputs, len(centres), outputs)
-        terms.append(Gaussians(centres, float(facts["width"]), coefficients))
+        terms.append(Gaussians(centres, _real(facts, "width", 1e-30, 1e30), coefficients))
     if "base" in facts:
         weights = reading.take(at + "base_weights", inputs, outputs)
         terms.append(Base(_function(facts["base"]), weights))

@@ -13,6 +13,8 @@ from typing import cast
 
 import numpy as np
 
+from kan2c.errors import require
+
 # Each primitive, and the kind of operation that it counts as.
 PRIMITIVES = {
     "add": "adds",
@@ -147,6 +149,7 @@ def trace(
 
     def visit(value: Operand) -> str | float:
         if not isinstance(value, Value):
+            require(abs(value) < 3.4028235e38, "a constant of the model overflows float32.")
             return value if integer else float(np.float32(value))
         if not value.operands:
             return value.primitive

@@ -1,6 +1,5 @@
 """Recordings of symbol-rate samples, read in pieces."""
 
-import json
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -107,16 +106,19 @@ def _sigmf(path: Path, label: str) -> Capture:
     try:
         recording = sigmf.sigmffile.fromfile(str(path), skip_checksum=True, autoscale=False)
         require(recording.num_channels == 1, f"{label} has more than one channel.")
-        datatype, rows = recording.get_global_field("core:datatype"), recording.sample_count
+        datatype, rows = recording.get_global_field("core:datatype"), int(recording.sample_count)
         require(
             recording.data_file or recording.data_buffer, f"{label} has no data file beside it."
         )
-    except (sigmf.error.SigMFError, json.JSONDecodeError, KeyError, TypeError) as error:
+    except (sigmf.error.SigMFError, ArithmeticError, AttributeError, KeyError, *ARRAY_ERRORS) as error:
         raise Kan2cError(
             f"{label} is no usable SigMF recording: {printable(error, 300)}"
         ) from error
 
     def read(first: int, count: int) -> np.ndarray:
-        return _parts(recording.read_samples(first, count))
+        try:
+            return _parts(recording.read_samples(first, count))
+        except (OSError, *ARRAY_ERRORS) as error:
+            raise Kan2cError(f"{label} does not fit its data: {printable(error)}") from error
 
     return Capture(label, rows, 1 + datatype.startswith("c"), datatype[1] != "f", read)

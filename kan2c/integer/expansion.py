@@ -5,7 +5,9 @@ shapes are its singular vectors, so the first few are the best that any few can 
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -64,25 +66,34 @@ class Expansion:
         Returns their nodes, (groups, segments + 1, rank, 2), and mean squared errors.
         """
         groups, points, rank = self.shapes.shape
-        design = _hermite_design(points, segments)
-        targets = self.shapes.swapaxes(0, 1).reshape(points, -1)
-        nodes = scipy.sparse.linalg.splu((design.T @ design).tocsc()).solve(design.T @ targets)
-        misses = (design @ nodes - targets).reshape(points, groups, rank).swapaxes(0, 1)
-        return nodes.reshape(-1, 2, groups, rank).transpose(2, 0, 3, 1), self.mean(misses**2)
+        design, solve = _least_squares(points, segments)
+        nodes = solve(design.T @ self._by_point)
+        misses = design @ nodes
+        misses -= self._by_point
+        misses *= misses
+        by_group = misses.reshape(points, groups, rank).swapaxes(0, 1)
+        return nodes.reshape(-1, 2, groups, rank).transpose(2, 0, 3, 1), self.mean(by_group)
+
+    @functools.cached_property
+    def _by_point(self) -> Float64:
+        return self.shapes.swapaxes(0, 1).reshape(self.shapes.shape[1], -1)
 
 
 def grid(points: int) -> Float64:
     return np.linspace(-1, 1, points)
 
 
-def _hermite_design(points: int, segments: int) -> scipy.sparse.csr_array:
+@functools.lru_cache(maxsize=64)
+def _least_squares(points: int, segments: int) -> tuple[Any, Callable[[Float64], Float64]]:
+    """Hermite's weights at each point, and a solver of their normal equations."""
     position = np.linspace(0, segments, points)
     segment = np.minimum(position.astype(int), segments - 1)
     t = position - segment
     rise = t * t * (3 - 2 * t)
     weights = np.column_stack([1 - rise, t * (1 - t) ** 2, rise, t * t * (t - 1)])
     columns = 2 * segment[:, None] + np.arange(4)
-    return scipy.sparse.csr_array((weights.ravel(), columns.ravel(), 4 * np.arange(points + 1)))
+    design = scipy.sparse.csr_array((weights.ravel(), columns.ravel(), 4 * np.arange(points + 1)))
+    return design, scipy.sparse.linalg.splu((design.T @ design).tocsc()).solve
 
 
 def expand(

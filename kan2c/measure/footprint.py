@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,9 +33,7 @@ class Footprint:
 
     @property
     def instructions_per_inference(self) -> float:
-        """In the better of single calls and batches; for a codec, with encoding."""
-        single, batch, *encoding = (cost.instructions_per_row for cost in self.costs)
-        return min(single, batch) + sum(encoding)
+        return _per_inference(self.costs)
 
     def __str__(self) -> str:
         lines = [
@@ -60,7 +59,25 @@ def footprint(
     return measure_footprint(compiled, compiled.emulate(on, cflags, time_limit), on)
 
 
+def instructions_per_inference(compiled: Compiled, on: str) -> float:
+    """As in `footprint`, without the second build that the linker's figures take."""
+    return _per_inference(_costs(compiled, compiled.emulate(on))[0])
+
+
+def _per_inference(costs: Sequence[Cost]) -> float:
+    """In the better of single calls and batches; for a codec, with encoding."""
+    single, batch, *encoding = (cost.instructions_per_row for cost in costs)
+    return min(single, batch) + sum(encoding)
+
+
 def measure_footprint(compiled: Compiled, library: EmulatedLibrary, target: str) -> Footprint:
+    with ThreadPoolExecutor(1) as pool:
+        linking = pool.submit(library.linked_bytes)
+        costs, differing = _costs(compiled, library)
+    return Footprint(target, *linking.result(), costs, differing)
+
+
+def _costs(compiled: Compiled, library: EmulatedLibrary) -> tuple[tuple[Cost, ...], int]:
     rows = int(np.clip(_OPERATIONS // max(1, compiled.report["operations"]), 2, 64))
     function, x = compiled.workload(rows)
     calls = [(function, function, x, 1)]
@@ -73,4 +90,4 @@ def measure_footprint(compiled: Compiled, library: EmulatedLibrary, target: str)
         y, effort = library.measure(call, compiled.report["stack_bytes"])
         differing += differing_values(y, getattr(compiled.module, function)(x))
         costs.append(Cost(label, piece, effort.instructions / rows, effort.stack_bytes))
-    return Footprint(target, *library.linked_bytes(), tuple(costs), differing)
+    return tuple(costs), differing

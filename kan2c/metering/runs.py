@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from kan2c.errors import Kan2cError, require
-from kan2c.measure.footprint import footprint
+from kan2c.measure.footprint import instructions_per_inference
 from kan2c.measure.timing import time_rounds
 from kan2c.metering.meters import POWERCAP, Meter, NoMeterError, Nvml, Powercap
 from kan2c.metering.workloads import Named, Workload, workload
@@ -163,7 +163,7 @@ def _counted(result: Consumption, work: Workload, on: str | None, notes: list[st
     tuned_for = work.compiled.report["target"]
     on = on or (_USUAL_TARGET if tuned_for == "host" else tuned_for)
     try:
-        instructions = footprint(work.compiled, on).instructions_per_inference
+        instructions = instructions_per_inference(work.compiled, on)
     except Kan2cError as error:
         notes.append(f"No instructions were counted: {error}")
         return result

@@ -27,12 +27,13 @@ HEADS = {
     "sign": sympy.sign,
 }
 _NAMES = {head: name for name, head in HEADS.items()}
+MOST_POWER = 256
 
 
 def to_tree(expression: sympy.Expr) -> Any:
     """A number, "x", or [head, *arguments]."""
     if expression.is_number:
-        return float(expression)
+        return float(checked(expression))
     if expression.is_Symbol:
         return "x"
     match [tuple(piece) for piece in expression.args] if expression.is_Piecewise else None:
@@ -40,6 +41,22 @@ def to_tree(expression: sympy.Expr) -> Any:
             return ["if_less", *map(to_tree, (*test.args, then, other))]
     require(expression.func in _NAMES, f"kan2c cannot compile {expression}.")
     return [_NAMES[expression.func], *map(to_tree, expression.args)]
+
+
+def checked(expression: sympy.Expr) -> sympy.Expr:
+    """Check each step of building one: sympy multiplies powers of powers out, without a bound."""
+    parts = [*sympy.preorder_traversal(expression)]
+    numbers = [part for part in parts if getattr(part, "is_number", False)]
+    powers = [part for part in parts if part.is_Pow]
+    require(
+        all(number.is_real and abs(number) < 3e38 for number in numbers)
+        and all(
+            abs(p.exp) <= MOST_POWER if p.exp.is_number else not p.base.is_nonpositive
+            for p in powers
+        ),
+        "a formula has a constant or a power that is not real, or too large for float32.",
+    )
+    return expression
 
 
 def from_tree(tree: Any) -> sympy.Expr:
@@ -52,7 +69,9 @@ def from_tree(tree: Any) -> sympy.Expr:
         if isinstance(node, float):
             # Powers are recognised by their exact exponents.
             return (
-                sympy.Rational(node) if abs(node) <= 64 and node % 0.5 == 0 else sympy.Float(node)
+                sympy.Rational(node)
+                if abs(node) <= 64 and node % 0.5 == 0
+                else checked(sympy.Float(node))
             )
         if node == "x":
             return X
@@ -61,12 +80,6 @@ def from_tree(tree: Any) -> sympy.Expr:
         if head == "if_less":
             left, right, then, other = arguments
             return sympy.Piecewise((then, left < right), (other, True))
-        built = HEADS[head](*arguments)
-        # sympy multiplies powers of powers out, and its numbers have no bound.
-        numbers = built.atoms(sympy.Number, sympy.core.numbers.ComplexInfinity, sympy.I)
-        fits = all(n.is_finite and n.is_real and abs(n) < 3e38 for n in numbers)
-        fits = fits and all(abs(p.exp) <= 256 for p in built.atoms(sympy.Pow) if p.exp.is_number)
-        require(fits, "a formula has a constant or a power that float32 cannot hold.")
-        return built
+        return checked(HEADS[head](*arguments))
 
     return build(tree)

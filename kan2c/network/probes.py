@@ -52,10 +52,12 @@ def _landmarks(network: Network) -> tuple[Float64, Float64]:
         points = np.tile([-1.0, 1.0, -1.0, 0.0, 1.0], (edges.inputs, 1))
     for layer in reversed(network.layers[:first]):
         if isinstance(layer, Affine):
-            points = (points - layer.offset[:, None]) / layer.scale[:, None]
+            with np.errstate(all="ignore"):  # a scale may be zero
+                points = (points - layer.offset[:, None]) / layer.scale[:, None]
         elif isinstance(layer, WithNormalised):
             points = points[: layer.inputs]
         elif isinstance(layer, Columns):
             kept, points = points, np.tile(points[0], (layer.inputs, 1))
             points[layer.kept] = kept
+    points = np.nan_to_num(points).clip(-1e37, 1e37)
     return points[:, :2], points[:, 2:]

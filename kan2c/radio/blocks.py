@@ -1,6 +1,7 @@
 """Channels for block codes: AWGN, flat Rayleigh fading, and OFDM over multipath."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 
@@ -31,6 +32,8 @@ class BlockLink:
     csi: bool = False  # the decoder takes conj(h) y and then each |h|^2, not equalised symbols
 
     def __post_init__(self) -> None:
+        sizes = (self.n, self.k, self.paths)
+        require(all(isinstance(size, Integral) for size in sizes), "n, k and paths must be whole.")
         require(
             self.n > 0 and self.n % 2 == 0,
             f"n must be even and positive, not {self.n}: two values make one complex symbol.",

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import sympy
 
 from kan2c.errors import Kan2cError, printable, require
-from kan2c.network.expression_trees import HEADS, from_tree, to_tree
+from kan2c.network.expression_trees import HEADS, MOST_POWER, checked, from_tree, to_tree
 from kan2c.network.functions import SYMBOLIC, Function, X
 
 # pykan's, less those that another one equals after a shift, and the step.
@@ -20,7 +20,7 @@ _OPERATORS: dict[type, Any] = {
     ast.Sub: lambda a, b: a - b,
     ast.Mult: lambda a, b: a * b,
     ast.Div: lambda a, b: a / b,
-    ast.Pow: lambda a, b: float(a) ** float(b) if a.is_number and b.is_number else a**b,
+    ast.Pow: lambda a, b: a ** (float(b) if b.is_number and abs(b) > MOST_POWER else b),
 }
 _CALLS = {name: head for name, head in HEADS.items() if name not in ("add", "mul", "pow")}
 _CALLS |= {"sqrt": sympy.sqrt, "sinh": sympy.sinh, "cosh": sympy.cosh}
@@ -61,9 +61,9 @@ def _parse(text: str) -> sympy.Expr:
             case ast.UnaryOp(ast.USub(), operand):
                 return -build(operand)
             case ast.BinOp(left, operator, right):
-                return sympy.sympify(_OPERATORS[type(operator)](build(left), build(right)))
+                return checked(sympy.sympify(_OPERATORS[type(operator)](build(left), build(right))))
             case ast.Call(ast.Name(name), [argument], []):
-                return _CALLS[name.lower()](build(argument))
+                return checked(_CALLS[name.lower()](build(argument)))
         raise KeyError(node)
 
     try:

@@ -5,7 +5,6 @@ import subprocess
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,24 +56,19 @@ class EmulatedLibrary(Library):
         state = f"{name}_state_t state;" * (task == "detector")
         (self._folder / "state.c").write_text(f'#include "{name}.h"\n{state}\n')
 
-        def link(image: str, *arguments: str | Path) -> None:
-            command = [gcc, *machine.flags, "-O2", *flags, "-iquote", str(directory.absolute())]
-            command += ["-nostdlib", "-static", "-Wl,--build-id=none"]
-            build([*command, model, *arguments, "-lgcc", "-o", self._folder / image])
-
-        whole = [
-            *map(str, [*others, self._folder / "driver.c"]),
-            *machine.link_flags,
-            "-Wl,-e,serve",
-        ]
-        alone = [str(self._folder / "state.c"), f"-D{name.upper()}_NO_FLOAT", "-Wl,-e,0"]
-        with ThreadPoolExecutor() as pool:
-            for job in pool.submit(link, "whole", *whole), pool.submit(link, "alone", *alone):
-                job.result()
+        self._command = [gcc, *machine.flags, "-O2", *flags, "-iquote", str(directory.absolute())]
+        self._command += ["-nostdlib", "-static", "-Wl,--build-id=none", str(model)]
+        self._name = name
+        self._link("whole", *others, self._folder / "driver.c", *machine.link_flags, "-Wl,-e,serve")
         super().__init__()
+
+    def _link(self, image: str, *arguments: str | Path) -> None:
+        build([*self._command, *arguments, "-lgcc", "-o", self._folder / image])
 
     def linked_bytes(self) -> tuple[int, int]:
         """Flash and RAM of the model with libgcc and one stream's state, by the linker."""
+        no_float = f"-D{self._name.upper()}_NO_FLOAT"
+        self._link("alone", self._folder / "state.c", no_float, "-Wl,-e,0")
         command = [_found(self._machine.prefix, "size"), str(self._folder / "alone")]
         listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         text, data, bss = map(int, listing.splitlines()[1].split()[:3])
