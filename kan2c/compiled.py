@@ -71,6 +71,11 @@ class Compiled:
     def is_integer(self) -> bool:
         return bool(self.report["precision"] != "float32")
 
+    @property
+    def effort(self) -> int:
+        """Roughly the instructions for a row on a processor without floating point."""
+        return max(1, int(self.report["operations"])) * (1 if self.is_integer else 16)
+
     @functools.cached_property
     def module(self) -> types.ModuleType:
         """NAME.py, the NumPy kernel."""

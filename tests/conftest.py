@@ -1,9 +1,15 @@
+import gc
+import os
+
+# Tests run side by side, and the threads of BLAS and torch would wait on each other.
+os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
 import pytest
 import torch
-from threadpoolctl import threadpool_limits
 
-# Tests run side by side, and BLAS threads would wait on each other.
-threadpool_limits(1)
+
+def pytest_collection_finish():
+    gc.freeze()  # or every collection would walk all of torch and sympy
 
 
 @pytest.fixture(autouse=True)
@@ -14,4 +20,3 @@ def _isolated(tmp_path, tmp_path_factory, monkeypatch):
         "KAN2C_STATE", str(tmp_path_factory.getbasetemp() / f"{tmp_path.name}-state")
     )
     torch.manual_seed(0)
-    torch.set_num_threads(1)

@@ -61,7 +61,7 @@ def test_a_cluster_counts_the_same_although_a_worker_is_killed(undisturbed, monk
             kan2c.ber, "hard", errors=10**12, max_trials=10**12, scheduler=address
         )
         wait_for(journals)
-        cluster.sync(cluster.scheduler.close)
+        cluster.close()
         with pytest.raises(kan2c.Kan2cError, match="was lost"):
             running.result()
         assert journals()

@@ -24,6 +24,7 @@ import kan2c
 from kan2c.targets import TARGETS
 
 EMULATED = [name for name, target in TARGETS.items() if target.machine]
+WITH_DSP = [name for name in EMULATED if TARGETS[name].has_dsp]  # one source, so they take turns
 EFFICIENT = CHECKPOINTS / "efficient_65_4_1_training_dict"
 each_target = pytest.mark.parametrize("target", EMULATED)
 
@@ -49,17 +50,20 @@ def with_run(body):
     return kan2c.Compiled("out")
 
 
-@each_target
+@pytest.mark.parametrize("target", [name for name in EMULATED if name not in WITH_DSP[1:]])
 @pytest.mark.parametrize(("case", "precision"), BUILDS)
 def test_integer_code_gives_the_same_bits(case, precision, target):
-    compiled, turn = written(case, precision, target), BUILDS.index((case, precision))
+    turn = BUILDS.index((case, precision))
+    target = WITH_DSP[turn % len(WITH_DSP)] if target in WITH_DSP else target
+    compiled = written(case, precision, target)
     level = ["-O2", "-Os", "-O2", "-O3", "-O0"][(turn + EMULATED.index(target)) % 5]
     tool(target)
     assert_c_is_numpy(compiled, compiled.emulate(target, [*STRICT, level]), pieces=(1, 17))
 
 
 @each_target
-def test_float_code_gives_the_same_bits(target):
+def test_float_code_gives_the_same_bits(target, monkeypatch):
+    monkeypatch.setattr("kan2c.measure.verification._EMULATED_OPERATIONS", 1 << 25)
     compiled = kan2c.compile(every_kernel(), "out", name="m", target=target)
     succeeds(*tool(target), *STRICT, "-fsyntax-only", "out/m.c")
     assert_same_bits(compiled, compiled.emulate(target), awkward_rows(every_kernel().network, 19))
@@ -142,8 +146,8 @@ def test_the_emulated_m0_traps_an_unaligned_access():
 def test_a_hang_is_ended(target):
     tool(target)
     with_run('for (;;) __asm__ volatile("");')
-    result = cli("bench", "out", "--on", target, "--time-limit", 3)
-    assert "was ended after 3 s" in result.stderr
+    result = cli("bench", "out", "--on", target, "--time-limit", 1.5)
+    assert "was ended after 1.5 s" in result.stderr
 
 
 @each_target

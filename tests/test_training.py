@@ -197,7 +197,7 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(train, stop_at, monkeypatc
     [
         (["ae", "-n", 7], "n must be even"),
         (["ae", "-k", 40], "k must be from 1 to 16"),
-        (["ae", "-n", 1_000_000, "-k", 16], "cannot fit in memory"),
+        (["ae", "-k", 16, "--batch", 10**7], "cannot fit in memory"),
         (["ae", "--hidden", 0], "must be positive"),
         (["ae", "--device", "tpu"], "no device called tpu"),
         (["ftn", "--tau", 0], "tau must be in (0, 1]"),

@@ -110,7 +110,13 @@ def _sigmf(path: Path, label: str) -> Capture:
         require(
             recording.data_file or recording.data_buffer, f"{label} has no data file beside it."
         )
-    except (sigmf.error.SigMFError, ArithmeticError, AttributeError, KeyError, *ARRAY_ERRORS) as error:
+    except (
+        sigmf.error.SigMFError,
+        ArithmeticError,
+        AttributeError,
+        KeyError,
+        *ARRAY_ERRORS,
+    ) as error:
         raise Kan2cError(
             f"{label} is no usable SigMF recording: {printable(error, 300)}"
         ) from error

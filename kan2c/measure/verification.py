@@ -67,9 +67,7 @@ def verify_folder(
     _check_sizes(compiled, builds.values(), network)
     emulated, most_rows = builds.get(platform.target), sys.maxsize
     if emulated:
-        # Without an FPU, an operation takes dozens of instructions.
-        effort = compiled.report["operations"] * (1 if compiled.is_integer else 16)
-        most_rows = max(8, _EMULATED_OPERATIONS // max(1, effort))
+        most_rows = max(8, _EMULATED_OPERATIONS // compiled.effort)
     rows = int(np.clip(2**21 // max(network.shape), 256, 4096))
     sets = probe_sets(network, rows, seed=1)
     inputs = {kind: x for kind, (x, _) in sets.items()}

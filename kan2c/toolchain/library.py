@@ -1,5 +1,7 @@
 """A compiled model's C, called from Python."""
 
+import contextlib
+import hashlib
 import math
 import tempfile
 from collections.abc import Sequence
@@ -11,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from kan2c.arrays import Bits, Float32
 from kan2c.templating import render
-from kan2c.toolchain.host import load_library
+from kan2c.toolchain.host import find_compiler, load_library
 
 _TASK_CALLS = {
     "values": [],
@@ -19,6 +21,9 @@ _TASK_CALLS = {
     "classifier": ["Decode"],
     "autoencoder": ["Decode", "Encode"],
 }
+# Building takes far longer than most calls, so the latest libraries are kept.
+_MOST_LOADED = 16
+_loaded: dict[tuple[object, ...], tuple[Any, Any]] = {}
 
 
 def harness_functions(task: str) -> list[str]:
@@ -126,12 +131,15 @@ class NativeLibrary(Library):
     def __init__(
         self, directory: Path, name: str, task: str, flags: Sequence[str], compiler: Sequence[str]
     ) -> None:
-        signature = "void {}(const void *x, void *y, size_t count, size_t piece, size_t repeats);"
-        declarations = "".join(map(signature.format, harness_functions(task)))
-        with tempfile.TemporaryDirectory(prefix="kan2c-") as folder:
-            files = sources(directory, name, task, Path(folder), emulated=False)
-            flags = [*flags, "-iquote", str(directory.absolute())]
-            ffi, self._c = load_library(files, declarations, flags, compiler)
+        code = hashlib.sha256()
+        for end in (".h", ".c", "_test.c"):
+            with contextlib.suppress(OSError):  # the compiler will name a missing file
+                code.update((directory / (name + end)).read_bytes())
+        key = (code.digest(), name, task, *flags, "", *(compiler or find_compiler()))
+        loaded = _loaded.pop(key, None) or _load(directory, name, task, flags, compiler)
+        _loaded[key] = ffi, self._c = loaded
+        for oldest in list(_loaded)[:-_MOST_LOADED]:
+            _loaded.pop(oldest, None)
         self._buffer: Any = ffi.from_buffer
         super().__init__()
 
@@ -140,6 +148,17 @@ class NativeLibrary(Library):
     ) -> np.ndarray:
         getattr(self._c, function)(self._buffer(x), self._buffer(y), count, piece, repeats)
         return y
+
+
+def _load(
+    directory: Path, name: str, task: str, flags: Sequence[str], compiler: Sequence[str]
+) -> tuple[Any, Any]:
+    signature = "void {}(const void *x, void *y, size_t count, size_t piece, size_t repeats);"
+    declarations = "".join(map(signature.format, harness_functions(task)))
+    with tempfile.TemporaryDirectory(prefix="kan2c-") as folder:
+        files = sources(directory, name, task, Path(folder), emulated=False)
+        flags = [*flags, "-iquote", str(directory.absolute())]
+        return load_library(files, declarations, flags, compiler)
 
 
 def _empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
