@@ -5,7 +5,6 @@ import os
 os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 import pytest
-import torch
 
 
 def pytest_collection_finish():
@@ -15,6 +14,8 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, tmp_path_factory, monkeypatch):
     """pykan and kan2c both write into the working folder by default."""
+    import torch  # here, so that the process that only hands out the tests does without
+
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv(
         "KAN2C_STATE", str(tmp_path_factory.getbasetemp() / f"{tmp_path.name}-state")

@@ -8,7 +8,7 @@ from networks import as_model, edges
 
 from kan2c import Kan2cError
 from kan2c.data.files import read_table
-from kan2c.data.rows import read_pairs
+from kan2c.data.rows import read_inputs, read_pairs
 
 MODEL = as_model(edges(np.random.default_rng(0), 2, 1))
 TABLE = np.array([[0.5, -1.25, 3e-5], [2.0, 0.125, -7.5]])
@@ -55,6 +55,7 @@ def test_tables(text):
         ("1,#N/A,3\n4,#N/A,6\n", "line 1, column 2 holds '#N/A'"),
         ("a,b,y\n1,2,3\nTotal,2,3\n", "line 3, column 1 holds 'Total'"),
         ("t\n" + "1,2,3\n" * 2500 + "1,2,3,4\n", "line 2502, saw 4"),
+        ("a,b,c,y\n1,,2,3\n4,,5,6\n", "line 2, column 2 is empty"),
         ("1,2\n3,4\n", r"not \[rows, 3\]"),
         ("a,b,y\n", "no row of numbers"),
     ],
@@ -88,8 +89,23 @@ def test_bad_arrays(arrays, cause):
         read("d.npz")
 
 
-@pytest.mark.parametrize("cell", ["n/a", "#DIV/0!", "#N/A", "NA"])
+@pytest.mark.parametrize("cell", ["n/a", "#DIV/0!", "#N/A", "NA", "(0.5)", "5%"])
 def test_a_bad_first_cell_of_one_column_is_no_heading(cell):
     Path("t.csv").write_text(f"sample\n{cell}\n1.5\n2.5\n")
     with pytest.raises(Kan2cError, match="line 2, column 1"):
         read_table(Path("t.csv"))
+
+
+def test_a_column_that_may_number_the_rows():
+    x = np.random.default_rng(0).normal(size=(9, 2))
+    for heading in ("id,a,b", ""):
+        np.savetxt(f"{len(heading)}.csv", np.c_[1:10, x], delimiter=",", header=heading)
+    np.testing.assert_allclose(read_inputs("6.csv", MODEL), x)
+    with pytest.raises(Kan2cError, match="may number the rows"):
+        read_inputs("0.csv", MODEL)
+
+
+def test_images_and_named_sets():
+    images, model = np.arange(36).reshape(9, 2, 2), as_model(edges(np.random.default_rng(0), 4, 2))
+    np.savez("d.npz", x_train=images, y_train=np.ones(9))
+    np.testing.assert_array_equal(read_inputs("d.npz", model), images.reshape(9, 4))

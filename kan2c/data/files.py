@@ -64,8 +64,11 @@ def read_table(path: Path) -> Float64:
     table = Table(path)
     columns = [column for column in range(table.width) if not table.holds_words(column)]
     pieces = list(table.pieces())
-    columns = [c for c in columns if any(piece[c].notna().any() for piece in pieces)]
-    require(columns, "it has no column of numbers.")
+    filled = [c for c in columns if any(piece[c].notna().any() for piece in pieces)]
+    require(filled, "it has no column of numbers.")
+    # Without a named column in their midst, the later ones would be taken for others.
+    named = [c for c, heading in enumerate(table.headings[: filled[-1]]) if heading]
+    columns = [c for c in columns if c in filled or (c in named and len(table.headings) > 1)]
     # A title, or a heading that leaves out an index, does not line up with the columns.
     headings = table.headings if len(table.headings) > columns[-1] else []
     names = {column: headings[column] if headings else "" for column in columns}

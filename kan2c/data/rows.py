@@ -55,6 +55,11 @@ def _input_rows(values: np.ndarray, model: Model) -> Float64:
     else:
         with_outputs = len(shape) == 2 and shape[1] == inputs + outputs
         values = rows = _matrix(values, "the data", inputs + outputs * with_outputs)[:, :inputs]
+        counts_rows = with_outputs and outputs == 1 and (np.diff(rows[:, 0]) == 1).all()
+        require(
+            not counts_rows,
+            "its first column may number the rows or be an input; give the inputs alone.",
+        )
     require((np.abs(values) < 3e38).all(), "the data holds NaN or infinite inputs.")
     require(len(rows) >= 8, f"the data has {len(rows)} rows, too few to measure ranges on.")
     return rows

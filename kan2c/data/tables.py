@@ -161,7 +161,8 @@ def _first_numbers(rows: dict[int, list[str]]) -> int:
     """Where half of the usual numbers stand, so that a bad first row is reported, not skipped."""
 
     def numbers(cells: list[str]) -> int:
-        return sum(map(_is_number, cells))
+        is_lone = len(cells) == 1 and _STARTS_AS_NUMBER.match(cells[0])
+        return 1 if is_lone else sum(map(_is_number, cells))
 
     usual = max(map(numbers, [*rows.values()][-20:]), default=0)
     lines = (
