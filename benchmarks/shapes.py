@@ -1,6 +1,6 @@
 """Times kan2c beside ONNX Runtime and inkan on many kinds of network. Exits 1 if a peer wins.
 
-Arguments pick shapes by a part of their name.
+Arguments pick shapes by a part of their name. The plot goes to build/shapes.svg.
 """
 
 import itertools
@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import rivals
 import torch
 from models import SHAPES, samples
@@ -16,8 +17,9 @@ from targets import reached
 from threadpoolctl import threadpool_limits
 
 import kan2c
+from kan2c.choices import PRECISIONS
+from kan2c.figures import new_figure, write_figure
 
-PRECISIONS = ("float32", "int16", "int8")
 COLUMNS = ["ONNX Runtime", "inkan", *(f"{p} {code}" for code in ("C", "NumPy") for p in PRECISIONS)]
 
 
@@ -42,12 +44,13 @@ def own_routes(model, x, folder):
         yield from (route for route in routes if route[0] in COLUMNS)
 
 
-def compare(model, routes):
+def compare(model):
     """Each route's best time for one row: (in single calls, in batches)."""
     x, times = samples(4096, model.network.inputs), {}
     most_rows = max(BATCHES[0], 2**22 // max(model.network.shape))
     with tempfile.TemporaryDirectory() as folder:
-        for name, (single, batch) in itertools.chain(*(r(model, x, Path(folder)) for r in routes)):
+        routes = (make(model, x, Path(folder)) for make in (peer_routes, own_routes))
+        for name, (single, batch) in itertools.chain(*routes):
             rows = min(LOOPED_ROWS, most_rows) if name.endswith(" C") else 1
             sizes = {min(size, most_rows) for size in (128, 1024)}
             figures = ns_per_row(single, x[:rows]), min(ns_per_row(batch, x[:n]) for n in sizes)
@@ -59,22 +62,38 @@ def _cell(figures):
     return " / ".join(f"{figure:,.{int(figure < 10)}f}" for figure in figures)
 
 
-def main(names):
+def draw(speedups, path):
+    figure = new_figure(7.5, 4.4)
+    axes = figure.subplots()
+    for label, ratios in zip(
+        ["Single calls", "Batches"], np.transpose([*speedups.values()]), strict=True
+    ):
+        axes.plot(ratios, [*speedups], "o", label=label)
+    axes.axvline(1, color="grey")
+    axes.set(xscale="log", xlabel="Speed of float32 C over the faster of ONNX Runtime and inkan")
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.invert_yaxis()
+    axes.grid(alpha=0.3)
+    axes.legend()
+    write_figure(figure, path)
+
+
+def main(parts):
     torch.set_num_threads(1)
     print(f"| Network | {' | '.join(COLUMNS)} | Speed-up |")
-    worst = []
+    speedups = {}
     for name, make in SHAPES.items():
-        if names and not any(part in name for part in names):
+        if parts and not any(part in name for part in parts):
             continue
         model = make()
         with threadpool_limits(1), torch.no_grad():
-            times = compare(model, [peer_routes, own_routes])
-        best = map(min, zip(*(times[peer] for peer in COLUMNS[:2] if peer in times), strict=True))
-        ratios = [peer / ours for peer, ours in zip(best, times["float32 C"], strict=True)]
-        cells = [_cell(ns / 1e3 for ns in times.get(column, ())) for column in COLUMNS]
-        print(f"| {name} | {' | '.join(cells)} | {_cell(ratios)} |", flush=True)
-        worst.append(min(ratios))
-    return 0 if reached("Least speed-up of float32 C", min(worst), at_least=1) else 1
+            times = compare(model)
+        best = np.min([times[peer] for peer in COLUMNS[:2] if peer in times], axis=0)
+        speedups[name] = best / times["float32 C"]
+        cells = [_cell(times.get(column, ())["NumPy" in column :]) for column in COLUMNS]
+        print(f"| {name} | {' | '.join(cells)} | {_cell(speedups[name])} |", flush=True)
+    draw(speedups, Path("build/shapes.svg"))
+    return 0 if reached("Least speed-up", np.min([*speedups.values()]), at_least=1) else 1
 
 
 if __name__ == "__main__":

@@ -10,11 +10,20 @@ from typing import Any
 import click
 
 import kan2c
+from kan2c.choices import LOWERINGS, PRECISIONS
 from kan2c.cli import summaries
 from kan2c.cli.ber import ber
 from kan2c.cli.energy import energy
 from kan2c.cli.import_options import import_options
-from kan2c.cli.parameters import COUNT, emulator_options, given, json_option, parsed, size
+from kan2c.cli.parameters import (
+    COUNT,
+    emulator_options,
+    epsilon_option,
+    given,
+    json_option,
+    parsed,
+    size,
+)
 from kan2c.cli.run import run
 from kan2c.cli.simplify import prune, symbolic
 from kan2c.cli.train import train
@@ -22,9 +31,6 @@ from kan2c.errors import Kan2cError, listed, printable
 from kan2c.targets import TARGETS
 
 _size = parsed(size, "bytes, such as 4096, 24K or 1M")
-_epsilon_option = click.option(
-    "--epsilon", type=float, help="The error that Q allows.  [default: 0.01]"
-)
 
 
 class _Commands(click.Group):
@@ -64,7 +70,7 @@ main.add_command(symbolic)
 @click.option("--name", help="Prefix of the files and C symbols.  [default: from MODEL]")
 @click.option(
     "--precision",
-    type=click.Choice(["float32", "int16", "int8"]),
+    type=click.Choice(PRECISIONS),
     help="[default: the cheapest for a radio model, else float32]",
 )
 @click.option(
@@ -82,14 +88,14 @@ main.add_command(symbolic)
 )
 @click.option(
     "--lowering",
-    type=click.Choice(["auto", "dense", "score"]),
+    type=click.Choice(LOWERINGS),
     help="auto picks the forms; dense keeps each integer layer as one whole matrix; "
     "score gives each edge exactly its Q linear pieces.",
 )
 @click.option(
     "--calibrate", metavar="DATA", help="Input rows, for the ranges of integers and of Q."
 )
-@_epsilon_option
+@epsilon_option
 @import_options
 def compile(model: str, output: str | None, name: str | None, **options: Any) -> None:
     """Turn a kan2c model, or a pykan, efficient-kan or FastKAN checkpoint into C and NumPy."""
@@ -120,7 +126,7 @@ def verify(model: str, directory: str, **options: Any) -> None:
 @main.command()
 @click.argument("model")
 @click.option("--data", metavar="FILE", help="Input rows, for the ranges that Q is taken on.")
-@_epsilon_option
+@epsilon_option
 @click.option("--grid-interval", is_flag=True, help="Take Q on each grid, as the paper does.")
 @click.option("--plot", metavar="FILE", help="Draw the edges, as .png or .svg.")
 @json_option

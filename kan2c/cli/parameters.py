@@ -7,14 +7,18 @@ from typing import Any, TypeVar
 
 import click
 
+from kan2c.choices import BLOCK_CHANNELS, NOISES, RAW_FORMATS
 from kan2c.targets import TARGETS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+epsilon_option = click.option(
+    "--epsilon", type=float, help="The error that Q allows.  [default: 0.01]"
+)
 format_option = click.option(
     "--format",
-    type=click.Choice(["cf32", "ci16", "rf32", "ri16"]),
+    type=click.Choice(list(RAW_FORMATS)),
     help="Of a raw capture.  [default: its extension]",
 )
 
@@ -88,15 +92,13 @@ def ftn_options(command: Command) -> Command:
     options = [
         click.option("--tau", type=float, help="FTN symbol spacing, in (0, 1].  [default: 0.8]"),
         click.option("--roll-off", type=float, help="Of the FTN pulse.  [default: 0.35]"),
-        click.option(
-            "--noise", type=click.Choice(["coloured", "white"]), help="[default: coloured]"
-        ),
+        click.option("--noise", type=click.Choice(NOISES), help="[default: coloured]"),
     ]
     return stacked(options, command)
 
 
 def block_channel_options(command: Command) -> Command:
-    channels = click.Choice(["awgn", "rayleigh", "ofdm"])
+    channels = click.Choice(BLOCK_CHANNELS)
     options = [
         click.option("--channel", type=channels, help="For block codes.  [default: awgn]"),
         click.option("--paths", type=int, help="Of the OFDM channel.  [default: 4]"),

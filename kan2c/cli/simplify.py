@@ -7,7 +7,7 @@ import click
 
 import kan2c
 from kan2c.cli.import_options import import_options
-from kan2c.cli.parameters import Command, given, stacked
+from kan2c.cli.parameters import Command, epsilon_option, given, stacked
 from kan2c.errors import printable, require
 
 _MOST_EDGES_SHOWN = 40
@@ -46,7 +46,7 @@ def prune(model: str, output: str, **options: Any) -> None:
 @click.command()
 @_shared_options
 @click.option("--lambda", "weight", type=float, help="Weight of 1/Q against R^2.  [default: 0.03]")
-@click.option("--epsilon", type=float, help="The error that Q allows.  [default: 0.01]")
+@epsilon_option
 @click.option("--functions", metavar="NAME,...", help="Use only these, such as sin,x^2,exp.")
 @click.option(
     "--function",

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from kan2c.choices import RAW_FORMATS
 from kan2c.data.files import ARRAY_ERRORS
 from kan2c.errors import Kan2cError, printable, require
 
-RAW_FORMATS = {"cf32": ("<f4", 2), "ci16": ("<i2", 2), "rf32": ("<f4", 1), "ri16": ("<i2", 1)}
 _SUFFIXES = {"fc32": "cf32", "cfile": "cf32", "sc16": "ci16", "cs16": "ci16", "f32": "rf32"}
 _PIECE_VALUES = 1 << 18
 

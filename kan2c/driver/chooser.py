@@ -18,11 +18,12 @@ from kan2c.backends.c_source import CSource
 from kan2c.backends.numpy_source import numpy_source
 from kan2c.budget import judges
 from kan2c.budget.judges import Behaviour, Outcome
+from kan2c.choices import INTEGERS
 from kan2c.compiled import load_module
 from kan2c.compiler.program import Program
 from kan2c.compiler.tasks import Wrapper, wrap
 from kan2c.driver.calibration import Calibration, calibrations
-from kan2c.driver.settings import INTEGERS, Settings
+from kan2c.driver.settings import Settings
 from kan2c.errors import Kan2cError
 from kan2c.integer.forms import Form, Forms
 from kan2c.integer.lowering import lower

@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 
 from kan2c.backends.c_memory import Limits
 from kan2c.budget.judges import check_budget
+from kan2c.choices import INTEGERS, LOWERINGS, PRECISIONS
 from kan2c.errors import require
 from kan2c.model import Model
 from kan2c.targets import TARGETS, Target
-
-INTEGERS = ("int8", "int16")  # at equal cost, the later is taken
 
 
 @dataclass(frozen=True)
@@ -21,10 +20,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         require(
-            self.lowering in ("auto", "dense", "score"),
+            self.lowering in LOWERINGS,
             "the lowering must be auto, dense or score.",
         )
-        known = self.precision in (None, "float32", *INTEGERS)
+        known = self.precision in (None, *PRECISIONS)
         require(known, "the precision must be float32, int16 or int8.")
         check_budget(self.budget)
         require(

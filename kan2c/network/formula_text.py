@@ -35,11 +35,28 @@ def _edge_parts(
     return parts
 
 
+def _term(function: Function, a: float, b: float, c: float, x: sympy.Expr) -> sympy.Expr:
+    """c f(a x + b). To simplify a function of a layer, sympy would walk all of it for each edge."""
+    argument = x if (a, b) == (1, 0) else a * x + b
+    with sympy.evaluate(bool(x.is_Symbol or function.expression == X)):
+        return c * function.expression.xreplace({X: argument})
+
+
 def expression(network: Network, output: int = 0, held: bool = False) -> sympy.Expr:
     """One output in the symbols x0, x1, ...; a spline edge appears as spline_LAYER_IN_OUT(x).
 
     With `held`, curved formulas show the Min and Max that keep them within their fitted interval.
     """
+
+    @functools.cache
+    def standardised(depth: int, epsilon: float) -> list[sympy.Expr]:
+        """Unevaluated, or sympy would copy the whole row into every column."""
+        row = [value(depth - 1, n) for n in range(network.layers[depth - 1].inputs)]
+        with sympy.evaluate(False):
+            less_mean = sympy.Add(*row) * (-1 / len(row))
+            centred = [x + less_mean for x in row]
+            variance = sympy.Add(*(x**2 for x in centred)) * (1 / len(row))
+            return [x * (variance + epsilon) ** -0.5 for x in centred]
 
     @functools.cache
     def value(depth: int, column: int) -> sympy.Expr:
@@ -51,12 +68,10 @@ def expression(network: Network, output: int = 0, held: bool = False) -> sympy.E
             case Columns(_, kept):
                 return value(depth - 1, kept[column])
             case WithNormalised(gain, bias, epsilon):
-                row = [value(depth - 1, n) for n in range(layer.inputs)]
-                if (n := column - len(row)) < 0:
-                    return row[column]
-                mean = sum(row) / len(row)
-                variance = sum((x - mean) ** 2 for x in row) / len(row)
-                return gain[n] * (row[n] - mean) / sympy.sqrt(variance + epsilon) + bias[n]
+                if (n := column - layer.inputs) < 0:
+                    return value(depth - 1, column)
+                scaled = sympy.Mul(gain[n], standardised(depth, epsilon)[n], evaluate=False)
+                return sympy.Add(scaled, bias[n], evaluate=False)
             case Products(arities):
                 first = arities[:column].sum()
                 return sympy.Mul(
@@ -83,9 +98,7 @@ def expression(network: Network, output: int = 0, held: bool = False) -> sympy.E
                 low, high = formulas.bounds[source]
                 x = sympy.Min(sympy.Max(x, low, evaluate=False), high, evaluate=False)
             for function, a, b, c, d in _edge_parts(layer, source, column):
-                terms.append(
-                    c * function.expression.subs(X, x if (a, b) == (1, 0) else a * x + b) + d
-                )
+                terms += [_term(function, a, b, c, x), sympy.Float(d)]
         return sympy.Add(*terms)
 
     return value(len(network.layers), output)

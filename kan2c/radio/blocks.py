@@ -6,10 +6,10 @@ from numbers import Integral
 import numpy as np
 
 from kan2c.arrays import Float32
+from kan2c.choices import BLOCK_CHANNELS
 from kan2c.errors import require
 from kan2c.radio import ofdm
 
-CHANNELS = ("awgn", "rayleigh", "ofdm")
 MOST_BITS = 16
 
 
@@ -43,7 +43,10 @@ class BlockLink:
             f"k must be from 1 to {MOST_BITS}, not {self.k}: the codebook has 2^k rows, "
             "and the decoder as many outputs.",
         )
-        require(self.channel in CHANNELS, f"the channel must be one of {', '.join(CHANNELS)}.")
+        require(
+            self.channel in BLOCK_CHANNELS,
+            f"the channel must be one of {', '.join(BLOCK_CHANNELS)}.",
+        )
         require(
             self.channel != "ofdm" or 1 <= self.paths <= self.n // 2,
             f"OFDM on {self.n // 2} subcarriers takes 1 to {self.n // 2} paths, not {self.paths}.",

@@ -7,9 +7,8 @@ import numpy as np
 import scipy.fft
 
 from kan2c.arrays import Bits, Float32, Float64
+from kan2c.choices import NOISES
 from kan2c.errors import require
-
-NOISES = ("coloured", "white")
 
 
 @dataclass(frozen=True)
