@@ -26,17 +26,15 @@ def _tensor(values):
     return torch.tensor(np.ascontiguousarray(values), dtype=torch.float32)
 
 
-def _power(x, degree):
-    return math.prod([x] * (degree - 1), start=x)
-
-
 def _bell(distance, degree):
     """degree! times the uniform B-spline, at `distance` steps from its middle."""
-    reach = torch.relu((degree + 1) / 2 - distance.abs())
-    total = _power(reach, degree)
-    for n in range(1, degree // 2 + 1):
-        reach = torch.relu(reach - 1)
-        total = total + (-1) ** n * math.comb(degree + 1, n) * _power(reach, degree)
+    reaches = [torch.relu((degree + 1) / 2 - distance.abs())]
+    for _ in range(degree // 2):
+        reaches.append(torch.relu(reaches[-1] - 1))
+    total = math.prod([reaches[0]] * (degree - 1), start=reaches[0])
+    for n, reach in enumerate(reaches[1:], 1):
+        term = math.prod([reach] * degree, start=math.comb(degree + 1, n))
+        total = total - term if n % 2 else total + term
     return total
 
 
@@ -57,7 +55,7 @@ def _on_basis(term, form):
     def features(x):
         x = x if len(live) == x.shape[1] else x[:, inputs]
         distance = (x * float(1 / step)).unsqueeze(1 if inputs_last else 2) - centres
-        return (_bell(distance, degree) if degree else torch.exp(-(distance * distance))).flatten(1)
+        return _bell(distance, degree) if degree else torch.exp(-(distance * distance))
 
     return features, _tensor(weights.reshape(-1, weights.shape[2]))
 
@@ -94,7 +92,7 @@ def _products(term, form):
             yield (lambda x, p=parts: p[0](x.index_select(1, p[1]) * p[2] + p[3])), weights
 
 
-def _layer(layer, form):
+def _layer(layer, form, order):
     if isinstance(layer, WithNormalised):
         settings = [layer.inputs], _tensor(layer.gain), _tensor(layer.bias), layer.epsilon
         return lambda x: torch.cat([x, torch.nn.functional.layer_norm(x, *settings)], 1)
@@ -108,8 +106,9 @@ def _layer(layer, form):
 
     def forward(x):
         y = start
-        for features, weights in products:
-            y = features(x) @ weights if y is None else torch.addmm(y, features(x), weights)
+        for values, weights in [(features(x), weights) for features, weights in products][::order]:
+            rows = values.flatten(1) if values.ndim > 2 else values
+            y = rows @ weights if y is None else torch.addmm(y, rows, weights)
         for add in adders:
             y = add(x, y)
         return y
@@ -118,9 +117,9 @@ def _layer(layer, form):
 
 
 class Twin(torch.nn.Module):
-    def __init__(self, network, form):
+    def __init__(self, network, form, order):
         super().__init__()
-        self.steps = [_layer(layer, form) for layer in network.layers]
+        self.steps = [_layer(layer, form, order) for layer in network.layers]
 
     def forward(self, x):
         for step in self.steps:
@@ -132,4 +131,5 @@ def twins(network):
     forms = ["inputs first", "inputs last"]
     splines = network.layers[0].term(Splines) if hasattr(network.layers[0], "term") else None
     forms += ["gathered"] * bool(splines and splines.knots.shape[1] > 32)
-    return [Twin(network, form) for form in forms]
+    # The order of the terms decides which product is fused with the sum.
+    return [Twin(network, form, order) for form in forms for order in (1, -1)]

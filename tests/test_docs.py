@@ -7,9 +7,21 @@ from pathlib import Path
 import pytest
 from support import ROOT, cli, need
 
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+
+
+def quick_commands(page):
+    lines = "".join(blocks(page, "sh")).splitlines()
+    quick = (line for line in lines if not re.search(r"#.*\b(second|minute)", line))
+    return [shlex.split(line, comments=True)[1:] for line in quick if line.startswith("kan2c ")]
+
+
+def each_page(content):
+    return pytest.mark.parametrize("page", [*filter(content, PAGES)], ids=lambda page: page.name)
 
 
 @pytest.fixture(autouse=True)
@@ -17,28 +29,27 @@ def _examples(_isolated):
     Path("examples").symlink_to(ROOT / "examples")
 
 
-@pytest.mark.parametrize(
-    "pages",
-    [
-        ("importing.md", "verifying.md"),
-        ("symbolic.md",),
-        ("integer.md",),
-        ("firmware.md",),
-        ("energy.md",),
-    ],
-)
-def test_commands(pages):
-    if "firmware.md" in pages:
-        need("arm-none-eabi-gcc")
-        need("qemu-system-arm")
-    lines = [line for page in pages for line in blocks(page, "sh")[0].splitlines()]
-    assert len(lines) > 2
-    for line in lines:
-        result = cli(*shlex.split(line, comments=True)[1:])
+@each_page(quick_commands)
+def test_commands(page):
+    for arguments in quick_commands(page):
+        if "--on" in arguments:
+            need("arm-none-eabi-gcc")
+            need("qemu-system-arm")
+        result = cli(*arguments)
         assert result.exit_code == 0, result.output
 
 
-def test_python():
+@each_page(lambda page: blocks(page, "python"))
+def test_python(page):
     names = {}
-    exec(blocks("python.md", "python")[0], names)
-    assert names["exact"].shape == (1000, 1)
+    exec("".join(blocks(page, "python")), names)
+    assert names["compiled"].report["shape"][0] == 2
+
+
+@each_page(None)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    for file, anchor in links:
+        text = (page.parent / (file or page.name)).read_text(encoding="utf-8")
+        headings = [h.lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", text, re.M)]
+        assert anchor in ["", *headings]

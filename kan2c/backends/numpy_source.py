@@ -73,7 +73,8 @@ def _chunk_rows(widths: list[int]) -> int:
 def _by_blas(kernel: Kernel) -> bool:
     """Curves are worth spreading out into a matrix product if many outputs share the work."""
     if type(kernel) is Curves:
-        return bool(kernel.nodes.shape[1] < min(kernel.width, 64))
+        # Measured nanoseconds for an input, spread out and gathered.
+        return bool(kernel.nodes.shape[1] * (3 + 0.06 * kernel.width) < 3.8 * kernel.width)
     return isinstance(kernel, Matrix)
 
 
