@@ -9,7 +9,7 @@ demo: $(READY)
 	$(BIN)/kan2c verify examples/models/ftn.pt compiled/ftn
 
 test: $(READY)
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n auto --dist loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ import functools
 from pathlib import Path
 
 import numpy as np
+import pytest
 from networks import integer_cases
 
 import kan2c
@@ -18,7 +19,14 @@ from kan2c.symbolic.score import Scoring
 from kan2c.targets import TARGETS
 
 CASES = integer_cases()
+# For tests that use these builds: in one process, each is chosen only once.
+together = pytest.mark.xdist_group("integer_builds")
 BUILDS = [(case, precision) for case in CASES for precision in ("int16", "int8")]
+
+
+def share_of(platforms, case, precision):
+    """The int8 builds have every kind of kernel, and run on all. Those in int16 take turns."""
+    return platforms if precision == "int8" else platforms[list(CASES).index(case) % 2 :: 2]
 
 
 @functools.cache

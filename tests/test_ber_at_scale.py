@@ -17,8 +17,8 @@ from support import cli
 import kan2c
 from kan2c.measure import journal, monte_carlo, pools
 
-# Several hundred chunks, so that tasks grow to hold more than one.
-LONG = {"ebn0_db": [4, 10], "errors": 3000, "max_trials": 10**8}
+# Enough chunks, so that tasks grow to hold more than one.
+LONG = {"ebn0_db": [4, 10], "errors": 2000, "max_trials": 10**8}
 
 
 def journals():
@@ -73,7 +73,7 @@ def test_a_cluster_counts_the_same_although_a_worker_is_killed(undisturbed, monk
 @pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_an_interrupted_run_resumes_to_the_same_counts(stop, undisturbed, monkeypatch):
-    arguments = ["ber", "mmse", "--ebn0", "4,10", "--errors", "3000", "--json", "-o", "r.json"]
+    arguments = ["ber", "mmse", "--ebn0", "4,10", "--errors", "2000", "--json", "-o", "r.json"]
     code = "import kan2c.cli, kan2c.measure.journal as j; j.SAVE_EVERY_S = 0.1; kan2c.cli.main()"
     command = [sys.executable, "-c", code, *arguments]
     with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE) as process:

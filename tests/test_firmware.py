@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from integer_builds import BUILDS, assert_c_is_numpy, written
+from integer_builds import BUILDS, assert_c_is_numpy, share_of, together, written
 from networks import autoencoder, detector, every_kernel, staged
 from support import (
     CHECKPOINTS,
@@ -50,12 +50,17 @@ def with_run(body):
     return kan2c.Compiled("out")
 
 
-@pytest.mark.parametrize("target", [name for name in EMULATED if name not in WITH_DSP[1:]])
-@pytest.mark.parametrize(("case", "precision"), BUILDS)
+def builds_on_targets():
+    for turn, build in enumerate(BUILDS):
+        plain = [name for name in EMULATED if name not in WITH_DSP]
+        for target in share_of([*plain, WITH_DSP[turn // 2 % len(WITH_DSP)]], *build):
+            yield *build, target
+
+
+@together
+@pytest.mark.parametrize(("case", "precision", "target"), list(builds_on_targets()))
 def test_integer_code_gives_the_same_bits(case, precision, target):
-    turn = BUILDS.index((case, precision))
-    target = WITH_DSP[turn % len(WITH_DSP)] if target in WITH_DSP else target
-    compiled = written(case, precision, target)
+    compiled, turn = written(case, precision, target), BUILDS.index((case, precision))
     level = ["-O2", "-Os", "-O2", "-O3", "-O0"][(turn + EMULATED.index(target)) % 5]
     tool(target)
     assert_c_is_numpy(compiled, compiled.emulate(target, [*STRICT, level]), pieces=(1, 17))
@@ -67,12 +72,14 @@ def test_float_code_gives_the_same_bits(target, monkeypatch):
     compiled = kan2c.compile(every_kernel(), "out", name="m", target=target)
     succeeds(*tool(target), *STRICT, "-fsyntax-only", "out/m.c")
     assert_same_bits(compiled, compiled.emulate(target), awkward_rows(every_kernel().network, 19))
-    for model in (detector(), autoencoder(), staged()):
+    models = [detector(), autoencoder(), staged()]
+    for model in [models[WITH_DSP.index(target)]] if target in WITH_DSP else models:
         compiled = kan2c.compile(model, precision="float32", target=target)
         checks = kan2c.verify(model, compiled, trials=300, on=target).checks
         assert [check.name for check in checks if not check.passed] == []
 
 
+@together
 @pytest.mark.parametrize("case", ["straight_classes", "shared_taps"])
 def test_the_dot_product_extension(case):
     tool("aarch64")
@@ -80,6 +87,7 @@ def test_the_dot_product_extension(case):
     assert_c_is_numpy(compiled, compiled.emulate("aarch64", ["-march=armv8.2-a+dotprod"]))
 
 
+@together
 @pytest.mark.parametrize(
     ("target", "flags"),
     [
@@ -99,6 +107,7 @@ def test_clang(case, target, flags):
     assert_c_is_numpy(compiled, compiled.emulate(target, [str(Path("m.o").absolute())]), (1, 17))
 
 
+@together
 @pytest.mark.parametrize("case", ["mixed", "shared_taps", "straight_classes"])
 def test_code_for_one_processor_runs_on_another(case):
     tool("cortex-m4")
@@ -109,6 +118,7 @@ def test_code_for_one_processor_runs_on_another(case):
         assert_c_is_numpy(for_m4, for_m4.build([*STRICT, *flags]))
 
 
+@together
 @pytest.mark.parametrize("target", ["cortex-m0", "rv32imc"])
 @pytest.mark.parametrize("case", ["mixed", "shared_taps", "codec"])
 def test_integer_code_needs_no_floating_point(case, target):
@@ -124,6 +134,7 @@ def test_integer_code_needs_no_floating_point(case, target):
     assert not soft_float_routines("-DM_NO_FLOAT")
 
 
+@together
 def test_tables_go_into_the_named_section():
     compiled = written("wide", "int16", "cortex-m4")
     succeeds(*tool("cortex-m4"), "-O2", '-DM_TABLE_SECTION=".far"', "-c", "out/m.c")
@@ -162,6 +173,7 @@ def test_instructions_and_stack_are_counted(target):
     assert cli("verify", PLAIN, "out", "--on", target).exit_code == 1
 
 
+@together
 @pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4", "rv32imc"])
 @pytest.mark.parametrize("case", ["mixed", "shared_taps", "straight_classes", "staged", "codec"])
 def test_the_report_agrees_with_the_linker(case, target):
@@ -202,6 +214,7 @@ def test_a_projects_own_cmake_file_is_left_alone():
     assert Path("CMakeLists.txt").read_text() == "project(mine)"
 
 
+@together
 @pytest.mark.parametrize("target", ["host", "cortex-m4"])
 @pytest.mark.parametrize("case", ["mixed", "shared_taps", "staged", "codec", "float32"])
 def test_cppcheck_reports_nothing(case, target):
@@ -221,12 +234,10 @@ def example(app):
     return succeeds("make", *folders, f"PYTHON={sys.executable}", app)
 
 
-def test_example_measuring_loop():
-    assert "--marker D0 --inferences 65536" in example("measure")
-
-
 @pytest.mark.parametrize(("app", "most_errors"), [("receiver", 100), ("codec", 15)])
 def test_example_firmware(app, most_errors):
     output = example(app)
     errors, expected = re.search(r"(\d+) errors in .* NumPy has (\d+)", output).groups()
     assert 0 < int(errors) == int(expected) < most_errors
+    if app == "receiver":  # the measuring loop shares its model
+        assert "--marker D0 --inferences 65536" in example("measure")

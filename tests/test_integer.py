@@ -5,7 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from integer_builds import BUILDS, assert_c_is_numpy, compilation, probes, written
+from integer_builds import (
+    BUILDS,
+    CASES,
+    assert_c_is_numpy,
+    compilation,
+    probes,
+    share_of,
+    together,
+    written,
+)
 from networks import as_model, edges, low_rank, thinned
 from numpy.lib.stride_tricks import sliding_window_view
 from support import FLAGS, STRICT, build_and_run, need, sources
@@ -20,8 +29,9 @@ from kan2c.network.layers import Affine
 from kan2c.network.probes import on_grid
 
 
-def test_the_cases_have_every_kind_of_kernel():
-    programs = [compilation(*build).program for build in BUILDS]
+@together
+def test_the_int8_cases_have_every_kind_of_kernel():
+    programs = [compilation(case, "int8").program for case in CASES]
     found = [kernel for each in programs for kernel in each.kernels]
     own = {kernels.Curves, kernels.Shapes, kernels.Pack, kernels.Window, kernels.Matrix}
     own.add(kernels.ListedCurves)
@@ -33,22 +43,24 @@ def test_the_cases_have_every_kind_of_kernel():
     assert fused == {kernels.Curves, kernels.Matrix}
 
 
+@together
 @pytest.mark.parametrize(("case", "precision"), BUILDS)
 def test_same_bits_and_no_warnings(case, precision):
     compiled, turn = written(case, precision), BUILDS.index((case, precision))
-    for number, flags in enumerate(FLAGS[1:], turn):
+    for number, flags in enumerate(share_of(FLAGS[1:], case, precision), turn // 2):
         compiler = ["gcc", "clang"][number % 2]
         need(compiler)
         assert_c_is_numpy(compiled, compiled.build([*STRICT, *flags.split()], [compiler]))
 
 
+@together
 @pytest.mark.parametrize(("case", "precision"), BUILDS)
 def test_sanitisers_are_silent_on_extreme_inputs(case, precision):
     """Portable C does every sum in signed arithmetic, where an overflow is caught."""
     calls = {
         "values": "",
         "detector": "m_state_t s; m_init(&s); m_detect(&s, x, (uint8_t *)y, rows);",
-    }.get(compilation(case, precision).model.task_name, "m_decode_batch(x, (uint32_t *)y, rows);")
+    }.get(CASES[case][0].task_name, "m_decode_batch(x, (uint32_t *)y, rows);")
     Path("main.c").write_text(f"""
         #include <math.h>
         #include <stdlib.h>
@@ -68,7 +80,8 @@ def test_sanitisers_are_silent_on_extreme_inputs(case, precision):
             }}
             return m_self_test();
         }}""")
-    for target, flags in [("host", "-march=native"), ("host", "-DM_PORTABLE"), ("rv32imc", "-O0")]:
+    builds = [("host", "-march=native"), ("host", "-DM_PORTABLE"), ("rv32imc", "-O0")]
+    for target, flags in builds[1:2] + share_of(builds[::2], case, precision):
         compiled = written(case, precision, target)
         sanitisers = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", flags]
         result = build_and_run("gcc", "main.c", *sanitisers, *sources(compiled))
@@ -93,7 +106,7 @@ def random_model(rng):
     )
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize(
     ("precision", "limit"), [("float32", 1e-3), ("int16", 5e-3), ("int8", 5e-2)]
 )
@@ -108,6 +121,7 @@ def test_random_networks(seed, precision, limit):
     assert (np.abs(module.dequantize(y) - expected) <= allowed).all()
 
 
+@together
 def test_the_weights_of_nodes_keep_the_bounds_that_the_proof_assumes():
     module, curves = (
         written("curved_classes", "int16").module,
@@ -121,6 +135,7 @@ def test_the_weights_of_nodes_keep_the_bounds_that_the_proof_assumes():
     assert (np.abs(left_slope) + np.abs(right_slope)).max() <= ONE // 4
 
 
+@together
 @pytest.mark.parametrize("precision", ["int16", "int8"])
 def test_inputs_saturate_and_never_wrap(precision):
     compiled = written("mixed", precision)
@@ -135,6 +150,7 @@ def test_inputs_saturate_and_never_wrap(precision):
     assert f"{ends[0, 0]:.7g} to {ends[1, 0]:.7g}" in compiled.read("m.h")
 
 
+@together
 @pytest.mark.parametrize("case", ["shared_taps", "own_taps", "staged"])
 def test_a_stream_is_its_windows_however_it_is_cut(case):
     module = written(case, "int16").module

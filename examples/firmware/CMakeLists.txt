@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(firmware C)
 
 # The folder that `kan2c compile` wrote.
-add_subdirectory("${CMAKE_BINARY_DIR}/model" model_objects)
+add_subdirectory("${CMAKE_BINARY_DIR}/../${MODEL}" model_objects)
 target_compile_definitions(kan2c_${MODEL} PRIVATE $<UPPER_CASE:${MODEL}>_TABLE_SECTION=".model")
 
 add_executable(${APP} ${APP}.c startup.c)

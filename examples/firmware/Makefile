@@ -4,12 +4,17 @@ BUILD ?= build
 
 .PHONY: receiver codec measure
 receiver measure: model = ftn
+receiver measure: $(BUILD)/ftn/report.json
 codec: model = ae
+codec: $(BUILD)/ae/report.json
+
+$(BUILD)/%/report.json: ../models/%.pt
+	"$(PYTHON)" -m kan2c compile $< --target cortex-m4 -o "$(@D)"
 
 # -icount ties the timer to the instructions, so a busy host changes nothing.
 receiver codec measure:
-	"$(PYTHON)" -m kan2c compile ../models/$(model).pt --target cortex-m4 -o "$(BUILD)/$@/model"
-	"$(PYTHON)" record_channel.py "$(BUILD)/$@/model" "$(BUILD)/$@/channel.h"
+	mkdir -p "$(BUILD)/$@"
+	"$(PYTHON)" record_channel.py "$(BUILD)/$(model)" "$(BUILD)/$@/channel.h"
 	cmake -B "$(BUILD)/$@" --toolchain cortex-m4.cmake -DAPP=$@ -DMODEL=$(model)
 	cmake --build "$(BUILD)/$@"
 	timeout 120 qemu-system-arm -machine mps2-an386 -icount shift=5,sleep=off -semihosting \

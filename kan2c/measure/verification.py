@@ -169,7 +169,10 @@ def _constants(compiled: Compiled) -> Check:
 def _same_bits(
     label: str, library: Library, module: Any, xs: dict[str, np.ndarray], ys: dict[str, np.ndarray]
 ) -> Check:
-    pairs = [(library.run(xs[kind], piece), ys[kind]) for piece in (0, 1) for kind in xs]
+    pairs = []
+    for dtype in {x.dtype for x in xs.values()}:  # together, since each call may start an emulator
+        x, y = (np.vstack([v[kind] for kind in xs if xs[kind].dtype == dtype]) for v in (xs, ys))
+        pairs += [(library.run(x, piece), y) for piece in (0, 1)]
     pairs.append((library.quantize(xs["extreme"]), module.quantize(xs["extreme"])))
     pairs.append((library.dequantize(ys["extreme"]), module.dequantize(ys["extreme"])))
     differing = sum(differing_values(*pair) for pair in pairs)
