@@ -28,19 +28,20 @@ _OUTPUT = re.compile(r"(?:y|out|output|target|label|prediction)[ _\[]?(\d{0,9})\
 @contextlib.contextmanager
 def opened(path: Path, needs: str) -> Iterator[Mapping[str, np.ndarray]]:
     """Errors within the block are put down to the file, each row of which `needs` something."""
-    label = printable(path, 500)
+    label, suffix = printable(path, 500), path.suffix.lower()
+    damage = ARRAY_ERRORS if suffix in (".npy", ".npz") else ()
     try:
         limits.DATA_BYTES.check(path.stat().st_size)
-        if path.suffix.lower() == ".npz":
+        if suffix == ".npz":
             limits.DATA_BYTES.check_unpacked(path)
             with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
                 yield archive
         else:
-            is_array = path.suffix.lower() == ".npy"
+            is_array = suffix == ".npy"
             yield {"x": np.lib.format.open_memmap(path, "r") if is_array else read_table(path)}
     except OSError as error:
         raise Kan2cError(f"cannot read {label}: {error.strerror or 'it is damaged'}.") from error
-    except ARRAY_ERRORS as error:
+    except damage as error:
         raise Kan2cError(
             f"{label} is damaged or too large for the memory, or holds no plain NumPy arrays.",
             "Save it with np.savez(path, x=inputs, y=outputs).",
