@@ -123,9 +123,8 @@ def _resolve(system: Any, scratch: Path) -> Compiled | str:
     elif is_path and Path(system).is_dir():
         compiled = Compiled(system)
     else:
-        from kan2c.api.pipeline import (
-            compile,  # imports torch, which baselines and folders do not need
-        )
+        # This imports torch, which baselines and folders do not need.
+        from kan2c.api.pipeline import compile
 
         compiled = compile(system, scratch, precision="float32")
     if compiled.task not in ("detector", "autoencoder"):
