@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-READY := .venv/.ready
+# Another Python gets a fresh environment.
+READY := .venv/.ready-$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
 
 .PHONY: demo test lint bench papers
 
@@ -25,6 +26,6 @@ papers: $(READY)
 	$(BIN)/python benchmarks/papers.py build/papers $(if $(RETRAIN),--retrain)
 
 $(READY): pyproject.toml requirements-dev.txt
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(if $(wildcard $@),,--clear) .venv
 	$(BIN)/pip install -q -r requirements-dev.txt -e .
 	touch $@

@@ -91,7 +91,7 @@ def compare(shape, folder):
         from_c = name.endswith(" C") or name.startswith("emx")
         one = ns_per_row(single, x[: LOOPED_ROWS if from_c else 1])
         figures = (one, best_batch(batch, x, limit))
-        times[name] = tuple(map(min, figures, times.get(name, figures)))
+        times[name] = tuple(map(min, figures, times.get(name, figures), strict=True))
     return times
 
 
@@ -106,7 +106,7 @@ def report(times, targets):
         "NumPy batches against pykan": times["pykan .speed()"][1] / times["kan2c NumPy"][1],
         "int16 batches against float32": times["kan2c C"][1] / times["kan2c int16 C"][1],
     }
-    return all([*map(reached, speedups, speedups.values(), targets)])
+    return all([*map(reached, speedups, speedups.values(), targets, strict=False)])
 
 
 def main():

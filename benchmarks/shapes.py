@@ -54,7 +54,7 @@ def compare(model):
             rows = min(LOOPED_ROWS, most_rows) if name.endswith(" C") else 1
             sizes = {min(size, most_rows) for size in (128, 1024)}
             figures = ns_per_row(single, x[:rows]), min(ns_per_row(batch, x[:n]) for n in sizes)
-            times[name] = tuple(map(min, figures, times.get(name, figures)))
+            times[name] = tuple(map(min, figures, times.get(name, figures), strict=True))
     return times
 
 

@@ -35,7 +35,7 @@ class Compiled:
         try:
             self.report: dict[str, Any] = json.loads(self.read("report.json"))
             is_whole = self.report["sha256"] == sealed(self.report)["sha256"]
-        except (KeyError, RecursionError, TypeError, ValueError):
+        except KeyError, RecursionError, TypeError, ValueError:
             is_whole = False
         if not is_whole:
             label = self._label("report.json")
@@ -45,7 +45,7 @@ class Compiled:
         self.link = link_from_plain(self.report["channel"])
 
     @classmethod
-    def of(cls, compiled: "Compiled | str | os.PathLike[str]") -> "Compiled":
+    def of(cls, compiled: Compiled | str | os.PathLike[str]) -> Compiled:
         return compiled if isinstance(compiled, Compiled) else cls(compiled)
 
     def _label(self, file: str) -> str:

@@ -73,7 +73,7 @@ class Model:
             return {"encoder": self.task.encoder, "decoder": self.network}
         return {"network": self.network}
 
-    def with_networks(self, networks: dict[str, Network]) -> "Model":
+    def with_networks(self, networks: dict[str, Network]) -> Model:
         if "encoder" in networks:
             return replace(self, network=networks["decoder"], task=Autoencoder(networks["encoder"]))
         return replace(self, network=networks["network"])

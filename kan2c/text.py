@@ -3,4 +3,5 @@
 
 def columns(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    padded = (map(str.ljust, row, widths, strict=True) for row in rows)
+    return "\n".join("  " + "   ".join(cells).rstrip() for cells in padded)

@@ -1,18 +1,24 @@
 """Channels and classical receivers against theory, Sionna and komm."""
 
+import importlib
 import itertools
+import sys
 
 import komm
 import numpy as np
 import pytest
 import torch
-from sionna.phy import channel as sionna_channel
-from sionna.phy import mimo, signal
-from sionna.phy import ofdm as sionna_ofdm
 
 from kan2c import BlockLink, FtnLink
 from kan2c.measure.systems import BaselineDetector, Golay, Uncoded
 from kan2c.radio import bcjr, bounds, equaliser, golay, ofdm
+
+
+@pytest.fixture
+def sionna():
+    if sys.version_info >= (3, 15):
+        pytest.skip("Sionna needs h5py, which has no build for Python 3.15")
+    return importlib.import_module("sionna.phy")
 
 
 def rng():
@@ -35,9 +41,9 @@ def test_taps_are_the_raised_cosine(tau, roll_off):
     np.testing.assert_allclose(FtnLink(tau, roll_off).taps(lags), expected, atol=1e-7)
 
 
-def test_samples_are_those_of_an_oversampled_matched_filter():
+def test_samples_are_those_of_an_oversampled_matched_filter(sionna):
     bits, samples = FtnLink().transmit(rng(), 200, 600)
-    pulse = signal.RootRaisedCosineFilter(80, 10, 0.35).coefficients.numpy()
+    pulse = sionna.signal.RootRaisedCosineFilter(80, 10, 0.35).coefficients.numpy()
     impulses = np.zeros(8 * len(bits))
     impulses[::8] = 1 - 2.0 * bits
     expected = np.convolve(impulses, np.convolve(pulse, pulse) / (pulse @ pulse), "same")[::8]
@@ -151,7 +157,7 @@ def test_uncoded_qpsk_meets_theory(channel):
     assert_rate(counts.bit_errors, counts.bits, theory(5), burst=3)
 
 
-def test_fading_is_equalised_as_sionna_does():
+def test_fading_is_equalised_as_sionna_does(sionna):
     link, variance = BlockLink(2, 1, "rayleigh", csi=True), 0.3
     sent = np.tile([1.0, 0.0], (50, 1))
     power = link.receive(rng(), 0, sent).inputs[:, 0]
@@ -160,7 +166,7 @@ def test_fading_is_equalised_as_sionna_does():
     # The phase cancels, so a real gain of the same power stands for h.
     h = torch.tensor(power**0.5, dtype=torch.complex64)[:, None, None]
     y = torch.from_numpy(received.inputs[:, :2].copy().view(np.complex64)) / h[:, 0]
-    matrix = mimo.lmmse_matrix(h, torch.full_like(h, variance))
+    matrix = sionna.mimo.lmmse_matrix(h, torch.full_like(h, variance))
     np.testing.assert_allclose(received.equalised.view(np.complex64), matrix[:, 0] * y, rtol=1e-3)
 
 
@@ -173,14 +179,14 @@ def test_ofdm_reduces_to_fading_on_each_subcarrier_only_with_its_prefix():
 
 
 @pytest.mark.parametrize("prefix", [3, 1])
-def test_ofdm_chain_equals_sionnas(prefix):
+def test_ofdm_chain_equals_sionnas(prefix, sionna):
     generator = rng()
     symbols, taps = complex_normal(generator, 1, 12), complex_normal(generator, 1, 4)
     grid = torch.tensor(np.fft.fftshift(symbols), dtype=torch.complex64).reshape(1, 1, 1, 1, 12)
-    sent = sionna_ofdm.OFDMModulator(prefix)(grid)
+    sent = sionna.ofdm.OFDMModulator(prefix)(grid)
     paths = torch.tensor(taps[0], dtype=torch.complex64).expand(1, 1, 1, 1, 1, 15 + prefix, 4)
-    heard = sionna_channel.ApplyTimeChannel(12 + prefix, 4)(sent, paths)
-    expected = np.fft.ifftshift(sionna_ofdm.OFDMDemodulator(12, 0, prefix)(heard).numpy().ravel())
+    heard = sionna.channel.ApplyTimeChannel(12 + prefix, 4)(sent, paths)
+    expected = np.fft.ifftshift(sionna.ofdm.OFDMDemodulator(12, 0, prefix)(heard).numpy().ravel())
     np.testing.assert_allclose(
         ofdm.through_multipath(symbols, taps, prefix, 0)[0], expected, atol=1e-4
     )

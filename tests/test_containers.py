@@ -64,17 +64,17 @@ def test_container(container, module):
     )
 
 
-@pytest.mark.parametrize(
-    "save",
-    [
-        lambda state, path: safetensors.torch.save_file(state, path),
-        lambda state, path: torch.save(state, path, _use_new_zipfile_serialization=False),
-    ],
-)
-def test_format_is_found_without_an_extension(save, module):
-    save(module.bfloat16().state_dict(), "weights")
+def test_format_is_found_without_an_extension(module):
+    safetensors.torch.save_file(module.bfloat16().state_dict(), "weights")
     actual = kan2c.load("weights").network.evaluate(X)
     np.testing.assert_allclose(actual, outputs(module, X), atol=1e-9)
+
+
+def test_the_container_from_before_torch_1_6_is_named_and_can_be_converted(module):
+    torch.save(module.state_dict(), "old.pt", _use_new_zipfile_serialization=False)
+    assert "from before version 1.6" in cli("inspect", "old.pt").stderr
+    torch.save(torch.load("old.pt", weights_only=False), "new.pt")
+    assert cli("inspect", "new.pt").exit_code == 0
 
 
 def test_two_models_need_a_key():

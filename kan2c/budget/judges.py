@@ -40,12 +40,12 @@ class Behaviour:
     codebook: np.ndarray | None
 
     @classmethod
-    def of_model(cls, model: Model) -> "Behaviour":
+    def of_model(cls, model: Model) -> Behaviour:
         codebook = model.task.codebook if isinstance(model.task, Autoencoder) else None
         return cls(model.network.evaluate, model.network.classify, codebook)
 
     @classmethod
-    def of_kernel(cls, module: Any) -> "Behaviour":
+    def of_kernel(cls, module: Any) -> Behaviour:
         """Of a generated NumPy module."""
         codebook = None
         if hasattr(module, "encode"):

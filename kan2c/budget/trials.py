@@ -60,8 +60,8 @@ def _symbols(
     with np.errstate(over="ignore"):
         ratios = np.exp(-_FADES * (share[:, None] + _FADES / 2) / variance)
     windows = sliding_window_view(padded_for(heard, window, delay), window)
-    windows = windows - np.outer(signs * fades, pulse)
-    return Trials(bits, 1 / ratios.mean(axis=1), windows.astype(np.float32), None)
+    faded = windows - np.outer(signs * fades, pulse)
+    return Trials(bits, 1 / ratios.mean(axis=1), faded.astype(np.float32), None)
 
 
 def _blocks(

@@ -17,7 +17,7 @@ class Contents:
     modules: dict[str, Any] = field(default_factory=dict)
     homes: dict[str, str] = field(default_factory=dict)  # each tensor's state_dict or module
 
-    def under(self, prefix: str) -> "Contents":
+    def under(self, prefix: str) -> Contents:
         return Contents(
             {name: value for name, value in self.tensors.items() if name.startswith(prefix)},
             {name: value for name, value in self.modules.items() if name.startswith(prefix)},

@@ -1,5 +1,6 @@
 """Opens checkpoint files without running anything in them."""
 
+import pickle
 import warnings
 import zipfile
 from pathlib import Path
@@ -13,6 +14,7 @@ from kan2c.checkpoints.stand_ins import stand_in
 from kan2c.errors import Kan2cError, listed, printable
 
 _STATE, _CONFIG, _CACHE = "_state", "_config.yml", "_cache_data"
+_OLD_CONTAINER = pickle.dumps(torch.serialization.MAGIC_NUMBER, protocol=2)
 
 
 def locate(path: Path) -> tuple[Path, Path | None]:
@@ -87,6 +89,11 @@ def _diagnose(path: Path, head: bytes, error: Exception) -> Kan2cError:
     if "Unsupported operand 149" in str(error):  # FRAME, the first opcode of protocol 4
         return Kan2cError(
             "the file uses pickle protocol 4 or later, which torch cannot load safely.", save_again
+        )
+    if head.startswith(_OLD_CONTAINER):
+        return Kan2cError(
+            "the file has torch's format from before version 1.6, which torch cannot load safely.",
+            "If you trust it, convert it: torch.save(torch.load(path, weights_only=False), new).",
         )
     if "GLOBAL" in str(error):
         named = str(error).partition("GLOBAL ")[2].split(" ")[0]

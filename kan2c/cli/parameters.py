@@ -3,14 +3,14 @@
 import re
 import shlex
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from kan2c.choices import BLOCK_CHANNELS, NOISES, RAW_FORMATS
 from kan2c.targets import TARGETS
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+type Command = Callable[..., Any]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 epsilon_option = click.option(
@@ -39,7 +39,7 @@ def parsed(parse: Callable[[str], Any], example: str) -> Callable[..., Any]:
             if isinstance(text, tuple):
                 return [parse(each) for each in text]
             return None if text is None else parse(text)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             raise click.BadParameter(f"write it as {example}") from None
 
     return convert

@@ -69,7 +69,7 @@ def _costs(facts: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def timings(results: Iterable["Timing"]) -> str:
+def timings(results: Iterable[Timing]) -> str:
     lines = [f"  {t.interface:28}{t.rows:12,}{t.ns_per_row:14,.1f}{t.spread:8.0%}" for t in results]
     return "\n".join([f"  {'':28}{'rows a call':>12}{'ns a row':>14}  spread", *lines])
 

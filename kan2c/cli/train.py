@@ -52,7 +52,7 @@ def _take(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return given({name: options.pop(name) for name in names})
 
 
-def _announce(model: "Model", output: str) -> None:
+def _announce(model: Model, output: str) -> None:
     file = printable(shlex.quote(output), 500)
     click.echo(
         f"Wrote {file}: {model.library} {model.network.shape} for {model.link or 'your recording'}"

@@ -4,8 +4,6 @@ The back ends print a routine and the cost model counts it. Every primitive is e
 rounded, so it has the same result in C, on any instruction set, and in NumPy.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

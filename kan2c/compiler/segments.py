@@ -47,11 +47,11 @@ def locate_segments(knots: Float64, degree: int) -> Segments:
     widths = np.diff(rounded.astype(np.float64))
     scales = np.where(widths > 0, 2 / np.maximum(widths, 1e-37), 1)
     moderate = (degree * np.abs(np.log2(scales)) < 50).all()
-    origins, scales = (
+    origins, padded_scales = (
         np.pad(inner.astype(np.float32), [(0, 0), (1, 1)])
         for inner in (rounded[:, :-1] + widths / 2, scales)
     )
-    return Segments(rounded, origins, None if moderate else scales)
+    return Segments(rounded, origins, None if moderate else padded_scales)
 
 
 def first_basis(segments: int, degree: int) -> Indices:

@@ -128,7 +128,7 @@ class _Search:
         offers = [[f for f in forms if f.table_bytes < most] for forms in self._offers(precision)]
         plans = {plan.forms: plan for price in _BYTE_PRICES for plan in _plans(offers, price)}
         fitting = [plan for plan in plans.values() if self._fits(precision, plan)]
-        costs, errors = np.reshape([(plan.cost, plan.error) for plan in fitting], (-1, 2)).T
+        costs, errors = np.array([(plan.cost, plan.error) for plan in fitting]).reshape(-1, 2).T
         return [fitting[index] for index in _frontier(costs, errors)]
 
     def _fits(self, precision: str, plan: _Plan) -> bool:

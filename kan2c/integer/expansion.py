@@ -49,7 +49,7 @@ class Expansion:
         """(groups, grid, rank) to (groups, rank)."""
         return np.asarray((self.density[:, None] @ values)[:, 0])
 
-    def straightened(self) -> "Expansion":
+    def straightened(self) -> Expansion:
         """Each edge as its best line."""
         line = np.tile(grid(self.density.shape[1])[:, None], (len(self.density), 1, 1))
         line -= self.mean(line)[:, None]

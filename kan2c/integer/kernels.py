@@ -56,7 +56,7 @@ class Curves(BoundedSum, _Interpolating):
     def stored_pieces(self) -> int:
         return self.edges * int(self.nodes.shape[1] - 1)
 
-    def only(self, outputs: Indices) -> "Curves":
+    def only(self, outputs: Indices) -> Curves:
         return replace(self, start=self.start[outputs], nodes=self.nodes[:, :, outputs])
 
     def _reach(self) -> np.ndarray:
@@ -167,7 +167,7 @@ class Matrix(BoundedSum):
     def stored_pieces(self) -> int:
         return int(self.weights.size)
 
-    def only(self, outputs: Indices) -> "Matrix":
+    def only(self, outputs: Indices) -> Matrix:
         return replace(self, start=self.start[outputs], weights=self.weights[:, outputs])
 
     def _reach(self) -> np.ndarray:

@@ -23,16 +23,16 @@ class Span:
     half: Float64
 
     @classmethod
-    def between(cls, low: Float64, high: Float64) -> "Span":
+    def between(cls, low: Float64, high: Float64) -> Span:
         return cls((low + high) / 2, (high - low) / 2)
 
-    def __getitem__(self, columns: Indices) -> "Span":
+    def __getitem__(self, columns: Indices) -> Span:
         return Span(self.centre[columns], self.half[columns])
 
-    def scaled(self, scale: Float64, offset: Float64) -> "Span":
+    def scaled(self, scale: Float64, offset: Float64) -> Span:
         return Span(self.centre * scale + offset, self.half * scale)
 
-    def around_zero(self, common: bool = False) -> "Span":
+    def around_zero(self, common: bool = False) -> Span:
         sizes = np.abs(self.centre) + np.abs(self.half) + 1e-300
         return Span(0 * sizes, np.full_like(sizes, sizes.max()) if common else sizes)
 
@@ -47,7 +47,7 @@ class Words:
     span: Span
     lags: Indices | None = None  # in a stream: how many rows ago each was
 
-    def __getitem__(self, kept: Indices) -> "Words":
+    def __getitem__(self, kept: Indices) -> Words:
         lags = None if self.lags is None else self.lags[kept]
         return replace(self, columns=self.columns[kept], span=self.span[kept], lags=lags)
 

@@ -20,11 +20,11 @@ class Counts:
     squared_bit_errors: int = 0  # summed over frames
 
     @classmethod
-    def of(cls, errors_by_frame: np.ndarray, bits: int) -> "Counts":
+    def of(cls, errors_by_frame: np.ndarray, bits: int) -> Counts:
         wrong = errors_by_frame[errors_by_frame > 0].astype(np.int64)
         return cls(len(errors_by_frame), len(wrong), bits, int(wrong.sum()), int(wrong @ wrong))
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         return Counts(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
     def frame_interval(self) -> Interval:

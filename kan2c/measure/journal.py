@@ -29,7 +29,7 @@ class Journal:
         try:
             saved = json.loads(self.path.read_bytes())
             self.tallies = {k: Tally(int(n), Counts(*map(int, c))) for k, (n, c) in saved.items()}
-        except (AttributeError, OSError, OverflowError, TypeError, ValueError):
+        except AttributeError, OSError, OverflowError, TypeError, ValueError:
             self.tallies = {}  # none, or a damaged one: the counts can be made again
 
     def record(self, point: str, tally: Tally) -> None:
@@ -45,7 +45,7 @@ class Journal:
         except Kan2cError as error:
             warnings.warn(f"this run cannot be resumed (see $KAN2C_STATE): {error}", stacklevel=1)
 
-    def __enter__(self) -> "Journal":
+    def __enter__(self) -> Journal:
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:

@@ -119,7 +119,7 @@ class Parcel:
     files: dict[str, bytes] = field(compare=False, repr=False)  # compressed
 
     @classmethod
-    def of(cls, compiled: Compiled) -> "Parcel":
+    def of(cls, compiled: Compiled) -> Parcel:
         files, digest = {}, hashlib.sha256()
         for path in compiled.files:
             digest.update(content := path.read_bytes())

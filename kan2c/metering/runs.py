@@ -87,7 +87,7 @@ def energy(
         idling = [(time.sleep, seconds)] * bool(found)
         rounds = [[_window(found, *job) for job in jobs + idling] for _ in range(repeats)]
     windows = list(zip(*rounds, strict=True))
-    results = [*map(_consumption, works, counts, windows)]
+    results = [*map(_consumption, works, counts, windows[: len(works)], strict=True)]
     if found:
         idle_watts = statistics.median(window.joules / window.seconds for window in windows[-1])
         notes += ["--watts was not used, since there is a meter."] * bool(watts)

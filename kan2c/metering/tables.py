@@ -18,7 +18,7 @@ def quantity(value: float | None, unit: str) -> str:
     return f"{value / scale:.4g} {prefix}{unit}"
 
 
-def energy_rows(energy: "Energy") -> list[list[str]]:
+def energy_rows(energy: Energy) -> list[list[str]]:
     """Headings, then a row for each system. Empty columns are left out."""
     source = energy.systems[0].energy_is
     headings = ["System", "Code", "Time", f"Energy ({source})", "A bit", "Mean power"]
@@ -37,12 +37,12 @@ def energy_rows(energy: "Energy") -> list[list[str]]:
     return [list(row) for row in zip(*columns, strict=True)]
 
 
-def energy_notes(energy: "Energy") -> list[str]:
+def energy_notes(energy: Energy) -> list[str]:
     idle = f"Measured by {energy.meter}. Idle power is {quantity(energy.idle_watts, 'W')}"
     return [f"{idle}, and is not subtracted."] * bool(energy.meter) + list(energy.notes)
 
 
-def trace_rows(trace: "TraceEnergy") -> list[list[str]]:
+def trace_rows(trace: TraceEnergy) -> list[list[str]]:
     rows = [
         ["Windows", f"{trace.windows:,}"],
         ["Energy (measured)", f"{quantity(trace.joules_per_inference, 'J')}, idle not subtracted"],
@@ -55,7 +55,7 @@ def trace_rows(trace: "TraceEnergy") -> list[list[str]]:
     return [row for row in rows if row[1]]
 
 
-def power_figure(energy: "Energy") -> Any:
+def power_figure(energy: Energy) -> Any:
     figure = new_figure(7, 4)
     axes = figure.subplots()
     lines = [axes.plot(*zip(*s.watts_over_time, strict=True), ".-")[0] for s in energy.systems]

@@ -1,7 +1,6 @@
 """Layers, and the network that chains them."""
 
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,8 +11,6 @@ from kan2c.network.functions import ACTIVATIONS
 from kan2c.network.pieces import PiecewiseEdges
 from kan2c.network.staged import Staged
 from kan2c.network.terms import Base, Formulas, Splines, Term
-
-T = TypeVar("T", bound=Term)
 
 # Bounds the (rows, inputs, basis) intermediates of an evaluation.
 _VALUES_PER_CHUNK = 1 << 15
@@ -32,7 +29,7 @@ class Edges:
     def outputs(self) -> int:
         return len(self.bias)
 
-    def term(self, kind: type[T]) -> T | None:
+    def term[T: Term](self, kind: type[T]) -> T | None:
         return next((term for term in self.terms if isinstance(term, kind)), None)
 
     @property
@@ -42,11 +39,11 @@ class Edges:
         plain = (ACTIVATIONS[name].expression for name in ("identity", "relu"))
         return len(self.terms) == 1 and base is not None and base.function.expression in plain
 
-    def scaled(self, scale: Float64) -> "Edges":
+    def scaled(self, scale: Float64) -> Edges:
         """With each output's edges, or each edge, multiplied; the bias stays."""
         return replace(self, terms=tuple(term.scaled(scale) for term in self.terms))
 
-    def subset(self, inputs: Indices, outputs: Indices) -> "Edges":
+    def subset(self, inputs: Indices, outputs: Indices) -> Edges:
         terms = tuple(term.subset(inputs, outputs) for term in self.terms)
         covered = None if self.covered is None else self.covered[inputs]
         return Edges(len(inputs), self.bias[outputs], terms, covered)

@@ -132,7 +132,7 @@ class Base:
     weights: Float64  # (inputs, outputs)
 
     def evaluate(self, x: Float64) -> Float64:
-        return self.function(x) @ self.weights
+        return np.asarray(self.function(x) @ self.weights)
 
     def edge_values(self, x: Float64) -> Float64:
         return self.function(x)[:, :, None] * self.weights

@@ -90,4 +90,4 @@ def _forward_backward(evidence: Float64, branches: scipy.sparse.csr_array) -> Fl
             posterior[step - _WARM_UP] = ones[: len(ones) // 2] @ joint.reshape(-1, 2 * lanes)
         state = reverse @ weigh(state, step, state)
     logs = np.log(np.maximum(posterior, 1e-300))
-    return (logs[:, :lanes] - logs[:, lanes:]).T
+    return np.asarray(logs[:, :lanes] - logs[:, lanes:]).T

@@ -3,7 +3,7 @@
 import ast
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import sympy
 
@@ -25,7 +25,7 @@ _OPERATORS: dict[type, Any] = {
 _CALLS = {name: head for name, head in HEADS.items() if name not in ("add", "mul", "pow")}
 _CALLS |= {"sqrt": sympy.sqrt, "sinh": sympy.sinh, "cosh": sympy.cosh}
 
-Entry: TypeAlias = str | sympy.Expr
+type Entry = str | sympy.Expr
 
 
 def make_library(functions: Sequence[Entry] | None, extra: Sequence[Entry]) -> list[Function]:

@@ -47,7 +47,8 @@ def count_pieces(
     `error` gives E(N) for the functions that the mask `which` selects.
     """
     require(0 < epsilon < np.inf, "epsilon must be positive.")
-    counts, open_ = np.where(present, MOST_PIECES, 0), present.copy()
+    counts: Indices = np.where(present, MOST_PIECES, 0)
+    open_ = present.copy()
     with np.errstate(all="ignore"):
         for pieces in range(1, MOST_PIECES):
             if not open_.any():

@@ -24,7 +24,7 @@ class Examples:
     samples: Tensor  # (runs, _RUN + window - 1)
     zeros: Tensor  # (runs, _RUN): the probability that each middle bit is 0
 
-    def __getitem__(self, runs: slice | np.ndarray) -> "Examples":
+    def __getitem__(self, runs: slice | np.ndarray) -> Examples:
         return Examples(self.samples[runs], self.zeros[runs])
 
     def __len__(self) -> int:
