@@ -25,21 +25,21 @@ ROWS, SAMPLES = "100,000 rows of CSV", "10 million samples"
 COMMANDS = [
     (WIDE, "inspect wide{}.pt"),
     (WIDE, "compile wide{}.pt"),
-    (WIDE, "compile wide{}.pt --precision int16 -o int{}"),
+    (WIDE, "compile wide{}.pt --precision int16 --input-range grid -o int{}"),
     (WIDE, "verify wide{}.pt compiled/wide{}"),
     (WIDE, "bench compiled/wide{}"),
     (WIDE, "energy compiled/wide{}"),
     (WIDE, "report wide{}.pt compiled/wide{}"),
-    (WIDE, "prune wide{}.pt -o pruned.pt"),
-    (WIDE, "symbolic wide{}.pt -o formulas.pt"),
-    (DEEP, "compile deep{}.pt --precision int16 --budget 0.1"),
-    (FINE, "compile fine{}.pt --precision int16"),
+    (WIDE, "prune wide{}.pt --input-range grid -o pruned{}.pt"),
+    (WIDE, "symbolic wide{}.pt --input-range grid -o formulas{}.pt"),
+    (DEEP, "compile deep{}.pt --precision int16 --input-range grid --budget 0.1"),
+    (FINE, "compile fine{}.pt --precision int16 --input-range grid"),
     (ROWS, "compile fine1.pt --precision int16 --calibrate rows{}.csv"),
     (ROWS, "verify fine1.pt compiled/fine1 --data rows{}.csv"),
     (ROWS, "energy --trace trace{}.csv --volts 3 --inferences 1"),
     (SAMPLES, "run staged capture{}.rf32 -o bits{}.npy"),
     (SAMPLES, "ber staged --ebn0 12 --max-trials {}e7"),
-    ("1,000 steps", "train ftn --steps {}e3 --quiet -o trained.pt"),
+    ("1,000 steps", "train ftn --steps {}e3 --quiet -o trained{}.pt"),
 ]
 
 

@@ -40,7 +40,7 @@ def row(label, model, folder):
     cells = []
     for lowering in ("auto", "score"):
         compiled = kan2c.compile(
-            model, folder / lowering, name="m", precision="float32", lowering=lowering
+            model, folder / lowering, name="m", precision="float32", lowering=lowering, epsilon=0.01
         )
         (point,) = kan2c.ber(compiled, ebn0_db=[8], errors=10**9, max_trials=2**23)
         cells += [

@@ -75,7 +75,7 @@ def autoencoder_paper(page, models):
     pruned = kan2c.prune(models["ae"]).model
     symbolic = kan2c.symbolise(pruned).model
     papers_symbolic = page.folder / "ae_paper_symbolic.pt"
-    kan2c.symbolise(kan2c.prune(models["ae_paper"]).model, papers_symbolic)
+    kan2c.symbolise(kan2c.prune(models["ae_paper"]).model, papers_symbolic, overwrite=True)
     systems = {
         "Golay": "golay",
         "MLP": models["ae_mlp"],

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 import kan2c
+from kan2c.budget.inputs import any_inputs
 from kan2c.budget.samples import fitting_rows
 
 MODEL = Path(__file__).parent.parent / "examples" / "models" / "ae_paper.pt"
@@ -21,7 +22,7 @@ SAMPLED_EDGES = 3
 
 def pykan_seconds_per_edge(model):
     """What auto_symbolic does for an edge: fit_params for each of its 29 functions."""
-    x = fitting_rows(model, None)[:1000]
+    x = fitting_rows(any_inputs(model))[:1000]
     decoder = model.network.layers[0].subset(np.arange(x.shape[1]), np.arange(1))
     y = decoder.edge_values(x)[:, :, 0]
     started = time.perf_counter()

@@ -1,10 +1,7 @@
 """A folder that `kan2c compile` wrote."""
 
 import functools
-import hashlib
-import json
 import os
-import re
 import types
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kan2c.digests import code_digest, format_1_digest, unsealed
 from kan2c.errors import Kan2cError, printable
-from kan2c.names import check_name
+from kan2c.names import check_identifier, code_files
 from kan2c.radio.links import link_from_plain
 from kan2c.targets import find_target
 from kan2c.toolchain.emulated import TIME_LIMIT, EmulatedLibrary
@@ -22,8 +20,8 @@ from kan2c.toolchain.host import NATIVE_FLAGS, has_compiler
 from kan2c.toolchain.library import Library, NativeLibrary
 
 OTHER_MODEL = "Name the model that this folder was compiled from."
-_C_CONSTANTS = re.compile(r"-?0x[0-9a-fpx.+, \t\r\n-]+")
-_NUMPY_CONSTANTS = re.compile(r"\n[0-9a-f]{8}[0-9a-f\n]*")
+FOLDER_FORMAT = 2
+REPORT_FILE = "report.json"
 _AGAIN = "Run `kan2c compile` again."
 
 
@@ -32,15 +30,12 @@ class Compiled:
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:
         self.directory = Path(directory)
-        try:
-            self.report: dict[str, Any] = json.loads(self.read("report.json"))
-            is_whole = self.report["sha256"] == sealed(self.report)["sha256"]
-        except KeyError, RecursionError, TypeError, ValueError:
-            is_whole = False
-        if not is_whole:
-            label = self._label("report.json")
-            raise Kan2cError(f"{label} is damaged, edited or not kan2c's.", _AGAIN)
-        self.name = check_name(self.report["name"])
+        if not (report := unsealed(self.read(REPORT_FILE))):
+            raise Kan2cError(
+                f"{self._label(REPORT_FILE)} is damaged, edited or not kan2c's.", _AGAIN
+            )
+        self.report: dict[str, Any] = report
+        self.name = check_identifier(report["name"])
         self.task: str = self.report["task"]
         self.link = link_from_plain(self.report["channel"])
 
@@ -63,9 +58,18 @@ class Compiled:
     @property
     def files(self) -> list[Path]:
         """Those that running the code needs."""
-        names = [self.name + end for end in (".h", ".c", "_test.c", ".py")]
-        paths = (self.directory / name for name in (*names, "report.json"))
+        paths = (self.directory / name for name in (*code_files(self.name), REPORT_FILE))
         return [path for path in paths if path.exists()]
+
+    @property
+    def is_as_generated(self) -> bool:
+        """Comments and spacing may have changed, but no code or constant."""
+        header, c, _, python = code_files(self.name)
+        if "format" in self.report:
+            digest = code_digest({file: self.read(file) for file in (header, c, python)})
+        else:
+            digest = format_1_digest(self.read(c), self.read(python))
+        return bool(digest == self.report["constants_sha256"])
 
     @property
     def is_integer(self) -> bool:
@@ -127,19 +131,3 @@ def load_module(name: str, source: str) -> types.ModuleType:
     module = types.ModuleType(name)
     exec(compile(source, f"{name}.py", "exec"), vars(module))
     return module
-
-
-def sealed(report: dict[str, Any]) -> dict[str, Any]:
-    """With a digest of its values, so that no reader has to check them one by one."""
-    values = {key: value for key, value in report.items() if key != "sha256"}
-    text = json.dumps(json.loads(json.dumps(values), parse_int=float), sort_keys=True)
-    return values | {"sha256": hashlib.sha256(text.encode()).hexdigest()}
-
-
-def constants_digest(c_source: str, numpy_source: str) -> str:
-    """Of every hexadecimal constant, so that edits to comments and spacing do not count."""
-    digest = hashlib.sha256()
-    for pattern, source in [(_C_CONSTANTS, c_source), (_NUMPY_CONSTANTS, numpy_source)]:
-        for run in pattern.finditer(source):
-            digest.update(run[0].encode().translate(None, b" \t\r\n"))
-    return digest.hexdigest()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kan2c.arrays import Float64
-from kan2c.errors import require
+from kan2c.errors import Kan2cError, printable, require
 from kan2c.limits import check_shape
 from kan2c.network.layers import Network
 from kan2c.options import ImportOptions
@@ -54,6 +54,11 @@ class Model:
     link: Link | None = None  # the channel that it was trained for
     operating_point_db: float | None = None  # the Eb/N0 at which it is judged
     recipe: dict[str, Any] = field(default_factory=dict)  # how it was made, as JSON values
+    example: Float64 | None = field(default=None, compare=False, repr=False)  # real input rows
+    checked_against: str | None = (
+        None  # the user's outputs or live module, that it was found to give
+    )
+    doubts: tuple[str, ...] = ()  # why it may not be used until it has been checked
 
     def __post_init__(self) -> None:
         for network in self.networks.values():
@@ -66,6 +71,15 @@ class Model:
             require(0 <= self.task.delay < inputs, f"the delay must be from 0 to {inputs - 1}.")
         elif self.task:
             require(outputs > 1, "a classifier has an output for each class, and this has one.")
+
+    def require_trust(self) -> None:
+        if self.doubts:
+            raise Kan2cError(
+                f"{printable(self.source)} may compute something else than its tensors show: "
+                f"{'; '.join(self.doubts)}.",
+                "Give --data with inputs x and the model's own outputs y, and kan2c will check it. "
+                "Or pass the live module to kan2c.compile.",
+            )
 
     @property
     def networks(self) -> dict[str, Network]:

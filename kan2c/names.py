@@ -2,6 +2,9 @@
 
 import keyword
 import re
+import sys
+import unicodedata
+import zlib
 
 from kan2c.errors import Kan2cError, printable
 
@@ -9,25 +12,55 @@ _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _C_KEYWORDS = """auto break case char const continue default do double else enum extern float for
 goto if inline int long register restrict return short signed sizeof static struct switch typedef
 union unsigned void volatile while"""
-# NAME.h or NAME.py would hide these from the generated code itself.
-_NEEDED = "numpy stddef stdint stdlib immintrin emmintrin xmmintrin features"
-_RESERVED = {*_C_KEYWORDS.split(), *_NEEDED.split(), *keyword.kwlist}
+# On the include path, NAME.h would hide these, and some file systems ignore case.
+_C_HEADERS = """alloca arm_acle arm_neon assert complex ctype endian errno features fenv float
+inttypes iso646 limits locale malloc math memory mm_malloc pthread setjmp signal stdalign stdarg
+stdatomic stdbit stdbool stdckdint stddef stdint stdio stdlib stdnoreturn string strings tgmath
+threads time uchar unistd wchar wctype"""
+_RESERVED = {*_C_KEYWORDS.split(), *keyword.kwlist, *sys.stdlib_module_names, "numpy"}
 
 
-def check_name(name: str) -> str:
+def code_files(name: str) -> list[str]:
+    return [name + end for end in (".h", ".c", "_test.c", ".py")]
+
+
+def check_identifier(name: str) -> str:
     if not _IDENTIFIER.fullmatch(name):
-        problem = "is not a C identifier of at most 64 characters that starts with a letter"
-    elif name in _RESERVED:
-        problem = "is reserved in C or Python"
-    else:
-        return name
-    raise Kan2cError(
+        raise _refusal(
+            name, "is not a C identifier of at most 64 characters that starts with a letter"
+        )
+    return name
+
+
+def check_name(name: str) -> None:
+    if _is_taken(check_identifier(name)):
+        raise _refusal(name, "is a keyword, a standard header or a standard module in C or Python")
+
+
+def _refusal(name: str, problem: str) -> Kan2cError:
+    return Kan2cError(
         f"the name '{printable(name)}' {problem}.", f"Try --name {default_name(name)}."
     )
 
 
+def _is_taken(name: str) -> bool:
+    return (
+        name in _RESERVED
+        or name.lower() in _C_HEADERS.split()
+        or bool(re.fullmatch(r"\w{1,3}intrin", name))
+    )
+
+
 def default_name(source: str) -> str:
-    """From a file's name: my-net.pt gives my_net, and 0.1_state gives model_0_1."""
+    """From a file's name: my-net.pt gives my_net, and 0.1_state gives model_0_1.
+
+    A name that loses letters, as one beyond ASCII does, gets a checksum to keep it apart.
+    """
     stem = source.removesuffix("_state") if source.endswith("_state") else source.rsplit(".", 1)[0]
-    name = "_".join(re.findall(r"[A-Za-z0-9]+", stem))[:50]
-    return name if name[:1].isalpha() and name not in _RESERVED else f"model_{name}".rstrip("_")
+    stem = unicodedata.normalize("NFKD", stem)
+    name = "_".join(re.findall(r"[A-Za-z0-9]+", stem.encode("ascii", "ignore").decode()))
+    if not stem.isascii() or len(name) > 50:
+        name = f"{name[:41]}_{zlib.crc32(ascii(stem).encode()):08x}"
+    if name[:1].isalpha() and not _is_taken(name):
+        return name
+    return f"model_{name.lstrip('_')}".rstrip("_")

@@ -15,6 +15,7 @@ class ImportOptions(TypedDict, total=False):
 
     key: str
     base: str
+    basis: Literal["gaussian"]
     rbf_width: float
     layer_norm: bool
     mult_arity: int | Sequence[Sequence[int]]

@@ -14,7 +14,7 @@ from networks import as_model, autoencoder, detector, edges, held, staged
 from support import CHECKPOINTS, PLAIN
 
 import kan2c
-from kan2c.data.captures import open_capture
+from kan2c.data.capture_files import open_capture
 from kan2c.data.rows import read_inputs, read_pairs
 from kan2c.network.layers import Affine, Columns, Products, WithNormalised
 from kan2c.symbolic.library import make_library

@@ -10,12 +10,13 @@ from networks import integer_cases
 
 import kan2c
 from kan2c.backends.c_source import CSource
+from kan2c.budget.inputs import real_inputs
 from kan2c.driver.compilation import Compilation
-from kan2c.driver.generation import CODE, generate
+from kan2c.driver.folder import CODE
+from kan2c.driver.generation import generate
 from kan2c.driver.settings import Settings
-from kan2c.measure.accuracy import integer_probes
+from kan2c.network.accuracy import integer_probes
 from kan2c.output import write_files
-from kan2c.symbolic.score import Scoring
 from kan2c.targets import TARGETS
 
 CASES = integer_cases()
@@ -33,7 +34,11 @@ def share_of(platforms, case, precision):
 def compilation(case, precision):
     model, budget = CASES[case]
     budget = budget and max(budget, 0.03 * (precision == "int8"))
-    return Compilation(model, "m", Settings(precision, budget), Scoring())
+    return Compilation(
+        real_inputs(model, None, None if model.link else "grid", "", ""),
+        "m",
+        Settings(precision, budget),
+    )
 
 
 @functools.cache

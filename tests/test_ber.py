@@ -43,13 +43,16 @@ def test_reasons_to_stop_and_the_bound_without_errors():
     assert "below 3.69e-04" in curves.as_table([quiet])
 
 
-def test_bit_interval_covers_the_truth_when_errors_come_in_bursts():
+@pytest.mark.parametrize("bursts", [0.5, 1, 3, 10, 300])
+@pytest.mark.parametrize("sizes", [[1, 1, 1, 1, 1, 2, 2, 3, 9, 12], [4, 5, 6, 6, 7, 8]])
+def test_bit_interval_covers_the_truth_when_errors_come_in_bursts(bursts, sizes):
     rng, covered = np.random.default_rng(0), 0
-    for _ in range(400):
-        errors = rng.binomial(12, 0.5, 2000) * (rng.random(2000) < 0.02)
-        low, high = Counts.of(errors, 24_000).bit_interval(12)
-        covered += low < 0.01 < high
-    assert 0.93 < covered / 400 < 0.985
+    for _ in range(1000):
+        errors, count = np.zeros(20_000, int), rng.poisson(bursts)
+        errors[:count] = rng.choice(sizes, count)
+        low, high = Counts.of(errors, 240_000).bit_interval(12)
+        covered += low < bursts * np.mean(sizes) / 240_000 < high
+    assert 0.94 < covered / 1000 <= (0.975 if bursts > 100 else 1)
 
 
 @pytest.mark.parametrize("make", [detector, autoencoder])

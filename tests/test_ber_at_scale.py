@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import distributed
+import psutil
 import pytest
 from networks import autoencoder, detector
 from support import cli
@@ -87,7 +88,7 @@ def test_an_interrupted_run_resumes_to_the_same_counts(stop, undisturbed, monkey
     result = cli(*arguments)
     assert "Resuming" in result.stderr
     assert json.loads(result.stdout)["points"] == [vars(point) for point in undisturbed]
-    assert (submitted[0].ebn0_db, submitted[0].chunks[0]) == (10, done["0 10.0"][0])
+    assert (submitted[0].ebn0_db, submitted[0].chunks[0]) == (10, done["tallies"]["0 10.0"][0])
     assert not journals()
 
 
@@ -110,3 +111,36 @@ def test_a_run_goes_on_where_its_state_cannot_be_saved(monkeypatch):
     monkeypatch.setattr(journal, "SAVE_EVERY_S", 0)
     with pytest.warns(UserWarning, match="cannot be resumed"):
         assert kan2c.ber("hard", ebn0_db=[5], workers=1)[0].bit_errors >= 300
+
+
+def test_an_edited_journal_is_not_trusted(undisturbed, monkeypatch):
+    def interrupted(*arguments):
+        yield from monte_carlo.tallies(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr("kan2c.api.error_rates.tallies", interrupted)
+        kan2c.ber("mmse", **LONG)
+    (path,) = journals()
+    path.write_text(path.read_text().replace(str(undisturbed[0].bit_errors), "9999"))
+    assert kan2c.ber("mmse", **LONG) == undisturbed
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("stop", ["SIGTERM", "SIGKILL"])
+def test_no_worker_outlives_its_parent(stop):
+    code = "import kan2c.cli, kan2c.measure.journal as j; j.SAVE_EVERY_S = 0; kan2c.cli.main()"
+    arguments = ["ber", "hard", "--errors", "1e12", "--max-trials", "1e12"]
+    with subprocess.Popen([sys.executable, "-c", code, *arguments]) as process:
+        wait_for(journals)
+        workers = psutil.Process(process.pid).children()
+        process.send_signal(signal.Signals[stop])
+
+    def is_gone(worker):
+        try:
+            return worker.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    assert workers
+    wait_for(lambda: all(map(is_gone, workers)))

@@ -11,7 +11,7 @@ from support import CHECKPOINTS, MODELS, PLAIN, cli
 
 import kan2c
 from kan2c.budget.trials import tilted
-from kan2c.compiled import sealed
+from kan2c.digests import sealed
 from kan2c.network.layers import Network
 
 
@@ -41,7 +41,10 @@ def test_the_shipped_detector_compiles_without_a_c_compiler_and_holds(monkeypatc
 
 
 def test_a_larger_budget_buys_a_smaller_program():
-    reports = [kan2c.compile(PLAIN, budget=budget).report for budget in (1e-3, 1e-2, 0.2)]
+    reports = [
+        kan2c.compile(PLAIN, budget=budget, input_range="grid").report
+        for budget in (1e-3, 1e-2, 0.2)
+    ]
     assert reports[0]["flash_bytes"] > reports[1]["flash_bytes"] > reports[2]["flash_bytes"]
 
 
@@ -49,17 +52,21 @@ def test_dense_layers_keep_what_the_passes_would_drop():
     layer = edges(np.random.default_rng(0), 8, 3, base="identity")
     model = as_model(layer.scaled(np.repeat([[1.0], [1e-7]], 4, axis=0) * np.ones(3)))
     for lowering, kept in [("auto", 4), ("dense", 8)]:
-        report = kan2c.compile(model, precision="int16", lowering=lowering).report
+        report = kan2c.compile(
+            model, precision="int16", lowering=lowering, input_range="grid"
+        ).report
         assert report["multiply_adds"] == 3 * kept
     assert (
         "drop --lowering dense"
-        in cli("compile", PLAIN, "--lowering=dense", "--precision=int16").stderr
+        in cli(
+            "compile", PLAIN, "--lowering=dense", "--precision=int16", "--input-range=grid"
+        ).stderr
     )
 
 
 def test_other_models_stay_float32():
     assert kan2c.compile(PLAIN).report["precision"] == "float32"
-    assert kan2c.compile(PLAIN, budget=1e-7).report["precision"] == "float32"
+    assert kan2c.compile(PLAIN, budget=1e-7, input_range="grid").report["precision"] == "float32"
 
 
 @pytest.mark.parametrize(
@@ -68,38 +75,30 @@ def test_other_models_stay_float32():
         (["--precision", "int8", "--budget", 1e-4], "reached: largest error"),
         (["--precision", "int16", "--budget", 1e-7], "--precision float32"),
         (["--precision", "float32", "--budget", 0.1], "no use for --budget"),
-        (["--precision", "int8", "--lowering", "score"], "float32 with no budget"),
+        (["--precision", "int8", "--lowering", "score"], "score is float32"),
         (["--budget", "nan"], "must be positive"),
     ],
 )
 def test_refusals(options, message):
-    result = cli("compile", PLAIN, "-o", "out", *options)
+    result = cli("compile", PLAIN, "-o", "out", "--input-range", "grid", *options)
     assert result.exit_code == 1
     assert message in result.stderr
     assert not Path("out").exists()
 
 
-def test_calibration_sets_the_range_and_verify_counts_what_lies_beyond():
-    x = np.random.default_rng(0).uniform([0, -0.2], [0.5, 0], (500, 2))
-    compiled = kan2c.compile(PLAIN, precision="int16", calibrate=x)
-    np.testing.assert_allclose(compiled.report["input_range"], [[0, 0.5], [-0.2, 0]], atol=0.03)
-    x[:7, 0] = 0.9
-    np.savetxt("inputs.csv", x, delimiter=",")
-    verification = kan2c.verify(PLAIN, compiled, "inputs.csv")
-    assert verification
-    assert "7 of 1,000 inputs saturate" in verification.notes[0]
-
-
 def test_verify_fails_on_another_model():
     layer = edges(np.random.default_rng(0), 3, 2, grid=4)
-    compiled = kan2c.compile(as_model(layer), precision="int16")
+    compiled = kan2c.compile(as_model(layer), precision="int16", input_range="grid")
     assert failed(as_model(layer), compiled) == set()
     assert failed(as_model(replace(layer, bias=layer.bias + 0.03)), compiled) == {"budget of 0.005"}
 
 
 def test_the_same_model_gives_the_same_files():
     model = CHECKPOINTS / "fastkan_lightning" / "epoch=249-step=250.ckpt"
-    first, second = (kan2c.compile(model, folder, name="m", precision="int16") for folder in "ab")
+    first, second = (
+        kan2c.compile(model, folder, name="m", precision="int16", input_range="grid")
+        for folder in "ab"
+    )
     assert all(first.read(file) == second.read(file) for file in ("m.c", "m.py", "report.json"))
 
 

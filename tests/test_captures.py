@@ -10,7 +10,7 @@ from support import MODELS, PLAIN, cli
 
 import kan2c
 from kan2c import BlockLink, FtnLink
-from kan2c.data import captures
+from kan2c.data import capture
 
 COUNT = 20_000
 
@@ -24,6 +24,13 @@ def qpsk(ebn0_db=30):
     rails = [FtnLink().transmit(np.random.default_rng(seed), ebn0_db, COUNT) for seed in (1, 2)]
     bits, samples = (np.column_stack(each) for each in zip(*rails, strict=True))
     return bits, samples.astype(np.float32)
+
+
+def bpsk(ebn0_db):
+    """Q holds the noise alone."""
+    bits, samples = qpsk(ebn0_db)
+    samples[:, 1] -= qpsk(300)[1][:, 1]
+    return bits[:, 0], samples
 
 
 def save(name, samples):
@@ -45,7 +52,7 @@ def save(name, samples):
 )
 @pytest.mark.parametrize("piece_values", [14, 10**6])
 def test_qpsk_in_every_format(monkeypatch, folder, name, piece_values):
-    monkeypatch.setattr(captures, "_PIECE_VALUES", piece_values)
+    monkeypatch.setattr(capture, "_PIECE_VALUES", piece_values)
     bits, samples = (each[:700] for each in qpsk())
     save(name, samples)
     assert "Taken as QPSK" in cli("run", folder, name, "-o", "out.npy").output
@@ -53,7 +60,7 @@ def test_qpsk_in_every_format(monkeypatch, folder, name, piece_values):
 
 
 def test_bpsk_soft_outputs_and_gain(folder):
-    module, samples = kan2c.Compiled(folder).module, qpsk(7)[1] * np.float32([1, 0.2])
+    module, samples = kan2c.Compiled(folder).module, bpsk(7)[1]
     expected = module.dequantize(module.detect_soft(np.pad(samples[:, 0], (0, 15))))[15:]
     save("a.cf32", samples)
     assert kan2c.run(folder, "a.cf32", "out.f32", soft=True).gain == 1

@@ -44,5 +44,6 @@ def test_case(name):
     errors = np.abs(integer.module.dequantize(integer.run(pairs["x"])) - pairs["y"])
     limit = 1e-3 if name == "efficient_65_4_1_training_dict" else 5e-3
     assert (errors <= limit * np.ptp(pairs["y"], axis=0)).all()
-    verified = cli("verify", model, "int16", "--data", folder / "io.npz")
+    np.savez("narrow.npz", x=pairs["x"], y=pairs["y"])
+    verified = cli("verify", model, "int16", "--data", "narrow.npz")
     assert verified.exit_code == 0, verified.output

@@ -82,7 +82,9 @@ def test_bench_times_every_interface():
     assert cli("bench", "out", "--rows", 0).exit_code == 1
 
 
-@pytest.mark.parametrize("name", ["2fast", "a-b", "", "int", "_a", "numpy", "é", "a\n", "../a"])
+@pytest.mark.parametrize(
+    "name", ["2fast", "a-b", "", "int", "_a", "numpy", "math", "String", "é", "a\n", "../a"]
+)
 def test_bad_names(name):
     result = cli("compile", PLAIN, "--name", name)
     assert result.exit_code == 1
@@ -101,7 +103,7 @@ def test_names_close_to_our_own(name):
         ("my-net.v2.pt", "my_net_v2"),
         ("0.1_state", "model_0_1"),
         ("int.pt", "model_int"),
-        ("é", "model"),
+        ("math.pt", "model_math"),
     ],
 )
 def test_default_names(file, name):

@@ -82,7 +82,7 @@ def test_two_models_need_a_key():
     torch.save({"model": first.state_dict(), "ema": second.state_dict()}, "m.pt")
     with pytest.raises(kan2c.Kan2cError, match="2 different KANs: model, ema"):
         kan2c.load("m.pt")
-    with pytest.raises(kan2c.Kan2cError, match="Choose from: model, ema"):
+    with pytest.raises(kan2c.Kan2cError, match="--key model, which leaves out ema"):
         kan2c.load("m.pt", key="best")
     np.testing.assert_allclose(
         kan2c.load("m.pt", key="ema").network.evaluate(X), outputs(second, X)
@@ -148,9 +148,7 @@ class Scaled(nn.Module):
         return self.kan(x / 2)
 
 
-def test_a_forward_of_the_users_own_is_named_in_a_file_and_refused_live():
-    torch.save(Scaled(), "m.pt")
-    assert "forward of Scaled" in kan2c.load("m.pt").assumptions[0]
+def test_a_forward_of_the_users_own_is_refused_live():
     with pytest.raises(kan2c.Kan2cError, match="forward computes something else"):
         kan2c.load(Scaled())
     module = Scaled()

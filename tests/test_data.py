@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from networks import as_model, edges
+from networks import as_model, detector, edges
 
 from kan2c import Kan2cError
 from kan2c.data.files import read_table
@@ -109,3 +109,49 @@ def test_images_and_named_sets():
     images, model = np.arange(36).reshape(9, 2, 2), as_model(edges(np.random.default_rng(0), 4, 2))
     np.savez("d.npz", x_train=images, y_train=np.ones(9))
     np.testing.assert_array_equal(read_inputs("d.npz", model), images.reshape(9, 4))
+
+
+ROWS = np.random.default_rng(0).normal(size=(20, 2))
+CLOCKS = {
+    "even": np.arange(20) / 100,
+    "uneven": np.cumsum(np.abs(ROWS[:, 0])),
+    "coarse": np.arange(20) // 4,
+}
+
+
+def save_table(heading, *columns):
+    np.savetxt("d.csv", np.column_stack(columns), delimiter=",", header=heading, comments="")
+    return "d.csv"
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+@pytest.mark.parametrize("name", ["time", "Time (s)", "t", "timestamp", "sample_no"])
+def test_a_time_column_is_no_input(clock, name):
+    times, y = CLOCKS[clock], MODEL.network.evaluate(ROWS)
+    np.testing.assert_allclose(read_inputs(save_table(f"{name},x1,x2", times, ROWS), MODEL), ROWS)
+    np.testing.assert_allclose(
+        read_inputs(save_table(f"{name},a,b,c", times, ROWS, y), MODEL), ROWS
+    )
+    np.testing.assert_allclose(read("d.csv"), np.c_[ROWS, y])
+    with pytest.raises(Kan2cError, match="be a time or be an input"):
+        read_inputs(save_table(f"{name},volts,amps", times, ROWS), MODEL)
+    with pytest.raises(Kan2cError, match="be a time or be an input"):
+        read_inputs(save_table(f"volts,{name},amps", ROWS[:, 0], times, ROWS[:, 1]), MODEL)
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_time_can_be_an_input(clock):
+    x = np.c_[CLOCKS[clock], ROWS[:, 0]]
+    for heading, y in [
+        ("t,a", []),
+        ("t,a,u", [MODEL.network.evaluate(x)]),
+        ("t,a,y", [ROWS[:, 1]]),
+    ]:
+        np.testing.assert_allclose(read_inputs(save_table(heading, x, *y), MODEL), x)
+    with pytest.raises(Kan2cError, match="be a time or be an input"):
+        read_inputs(save_table("", CLOCKS[clock], ROWS), MODEL)
+
+
+def test_a_stream_with_its_times():
+    rows = read_inputs(save_table("time,value", CLOCKS["even"], ROWS[:, 0]), detector())
+    np.testing.assert_allclose(rows[0], ROWS[:9, 0])

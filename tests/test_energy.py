@@ -167,3 +167,19 @@ def test_report_is_one_page_in_which_names_stay_text():
     assert "another shape" in cli("report", PLAIN, "out").stderr
     Path("mine.html").write_text("mine")
     assert "not written by kan2c" in cli("report", name, "out", "-o", "mine.html").stderr
+
+
+class SteppedMeter:
+    """A steady 100 W, on a counter that moves every 0.13 s."""
+
+    name = "stepped"
+
+    def joules(self):
+        return 13 * (time.perf_counter() // 0.13)
+
+
+@pytest.mark.parametrize("seconds", [0.03, 0.7])
+def test_a_counter_that_moves_in_steps_gives_the_true_power(seconds):
+    compiled = kan2c.compile(PLAIN)
+    (system,) = kan2c.energy(compiled, meter=SteppedMeter(), seconds=seconds, repeats=1).systems
+    assert (system.mean_watts, system.peak_watts) == pytest.approx((100, 100), rel=0.15)

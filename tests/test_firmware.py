@@ -187,7 +187,17 @@ def test_the_report_agrees_with_the_linker(case, target):
 
 def test_limits_steer_the_chooser_or_name_the_smallest_size():
     def compiled(*limits):
-        arguments = ["--precision", "int16", "--target", "cortex-m4", "-o", "out", *limits]
+        arguments = [
+            "--precision",
+            "int16",
+            "--input-range",
+            "grid",
+            "--target",
+            "cortex-m4",
+            "-o",
+            "out",
+            *limits,
+        ]
         return cli("compile", EFFICIENT / "checkpoint.pth", *arguments)
 
     message = compiled("--max-flash", "4K", "--max-ram", "0x10").stderr

@@ -13,7 +13,7 @@ from libraries import KANLinear
 from networks import as_model, autoencoder, detector, edges, held, staged
 
 import kan2c
-from kan2c.data.captures import open_capture
+from kan2c.data.capture_files import open_capture
 from kan2c.network.layers import Affine, WithNormalised
 from kan2c.symbolic.library import make_library
 

@@ -1,5 +1,6 @@
 """The C under real compilers, with none of our flags."""
 
+import platform
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from support import (
 import kan2c
 
 each_compiler = pytest.mark.parametrize("compiler", ["gcc", "clang"])
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 
 
 @pytest.fixture(scope="module")
@@ -101,18 +103,85 @@ def test_needs_no_library_and_has_no_mutable_or_unprefixed_symbol(compiled, comp
     assert all(name.startswith(("m_", ".L")) for _, name in symbols)
 
 
-@each_compiler
-def test_fast_math_is_refused(compiled, compiler):
-    need(compiler)
-    assert "without -ffast-math" in run(compiler, "-ffast-math", "-E", *sources(compiled)).stderr
+UNSAFE = [
+    "-ffast-math",
+    "-ffinite-math-only",
+    "-funsafe-math-optimizations",
+    "-ffast-math -fno-finite-math-only",
+    "-freciprocal-math",
+    "-fno-signed-zeros",
+]
 
 
-def test_self_test_catches_fused_multiply_adds():
+@pytest.mark.parametrize("compiler", ["gcc", "clang", "clang --target=armv7em-none-eabihf"])
+@pytest.mark.parametrize("flags", UNSAFE)
+def test_options_that_change_the_bits_do_not_build(compiler, flags):
+    need(compiler.split()[0])
+    source = kan2c.compile(PLAIN, target="cortex-m4").directory / "model.c"
+    command = [*compiler.split(), "-O2", "-ffreestanding", *flags.split(), "-c", source]
+    refused = run(*command)
+    assert refused.returncode
+    assert "needs IEEE 754 arithmetic" in refused.stderr
+    assert run(*command, "-fno-fast-math").returncode == 0
+
+
+@on_x86
+def test_x87_arithmetic_does_not_build():
+    source = kan2c.compile(PLAIN).directory / "model.c"
+    assert "add -msse2 -mfpmath=sse" in run("gcc", "-mfpmath=387", "-c", source).stderr
+
+
+@on_x86
+@pytest.mark.parametrize("flags", ["-O2", "-O2 -DM_PORTABLE", "-O0 -funsafe-math-optimizations"])
+def test_clang_fuses_nothing_even_when_told_to(flags):
     need("clang")
-    if "-O2 -march=haswell" not in FLAGS:
-        pytest.skip("needs a processor with FMA")
-    flags = ["-O2", "-march=haswell", "-ffp-contract=fast"]
-    assert kan2c.compile(PLAIN).build(flags, ["clang"]).self_test() > 0
+    compiled = kan2c.compile(PLAIN, name="m")
+    command = ["clang", "-march=native", "-ffp-contract=fast", *flags.split()]
+    assert run(*command, "-c", *sources(compiled)).returncode == 0
+    Path("main.c").write_text('#include "m.h"\nint main(void) { return m_self_test() != 0; }')
+    built = build_and_run("clang", "main.c", "m.o", "m_test.o", "-I", compiled.directory)
+    assert built.returncode == 0
+
+
+@on_x86
+@pytest.mark.parametrize("flags", ["gcc -mfpmath=387", "gcc -ffast-math", "clang -ffast-math"])
+def test_integer_code_converts_alike_under_any_option(flags):
+    compiler, flag = flags.split()
+    need(compiler)
+    compiled = kan2c.compile(PLAIN, name="m", precision="int16", input_range="-1:3,0:0.7")
+    rng, module = np.random.default_rng(0), compiled.module
+    real, y = rng.uniform(-1, 3, (9999, 2)).astype("f"), rng.integers(2**31, size=19998, dtype="i")
+    Path("in").write_bytes(real.tobytes() + y.tobytes())
+    Path("main.c").write_text("""
+        #include <stdio.h>
+        #include "m.h"
+        float real[19998]; m_output_t y[19998]; m_input_t x[19998];
+        int main(void) {
+            FILE *in = fopen("in", "rb"), *out = fopen("out", "wb");
+            if (!fread(real, sizeof real, 1, in) || !fread(y, sizeof y, 1, in)) return 1;
+            m_quantize(real, x, 19998), m_dequantize(y, real, 19998);
+            return !fwrite(x, sizeof x, 1, out) || !fwrite(real, sizeof real, 1, out);
+        }""")
+    built = build_and_run(compiler, "main.c", "-O2", "-march=native", flag, *sources(compiled))
+    assert built.returncode == 0
+    assert (
+        Path("out").read_bytes() == module.quantize(real).tobytes() + module.dequantize(y).tobytes()
+    )
+
+
+def test_cmake_builds_it_in_a_project_without_c():
+    need("cmake")
+    need("g++")
+    kan2c.compile(PLAIN, "code", name="m")
+    Path("main.cpp").write_text('#include "m.h"\nint main() { return m_self_test(); }')
+    Path("CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.21)
+        project(app CXX)
+        add_subdirectory(code)
+        add_executable(app main.cpp)
+        target_link_libraries(app PRIVATE kan2c::m)""")
+    for command in (["cmake", "-B", "build"], ["cmake", "--build", "build"], ["build/app"]):
+        assert (result := run(*command)).returncode == 0, result.stderr
 
 
 def test_a_layer_too_wide_for_a_block_of_rows():

@@ -22,6 +22,7 @@ from support import FLAGS, STRICT, build_and_run, need, sources
 import kan2c
 from kan2c.compiler.cascade import Cascade
 from kan2c.compiler.kernels import Columnwise, Multiply, Select
+from kan2c.compiler.program import Vector
 from kan2c.integer import kernels
 from kan2c.integer.routines import ONE
 from kan2c.model import Classifier
@@ -112,7 +113,7 @@ def random_model(rng):
 )
 def test_random_networks(seed, precision, limit):
     model = random_model(np.random.default_rng(seed))
-    compiled = kan2c.compile(model, precision=precision)
+    compiled = kan2c.compile(model, precision=precision, input_range="grid")
     x = on_grid(model.network, 2000, np.random.default_rng(99))
     expected, module = model.network.evaluate(x), compiled.module
     y = compiled.build().run(x)
@@ -144,9 +145,6 @@ def test_inputs_saturate_and_never_wrap(precision):
         for excess in (0, 1, 1e5, np.inf):
             x = kernel.quantize(ends + np.array([[-excess], [excess]]))
             assert ([limits.min, limits.max] == x.T).all()
-        assert not kernel.quantize(np.full(9, np.nan)).any()
-        with pytest.raises(ValueError, match=f"must fit {precision}"):
-            kernel.run(np.full(9, limits.max + 1))
     assert f"{ends[0, 0]:.7g} to {ends[1, 0]:.7g}" in compiled.read("m.h")
 
 
@@ -165,7 +163,7 @@ def test_a_stream_is_its_windows_however_it_is_cut(case):
 def test_the_first_wins_a_tie(copies):
     once = edges(np.random.default_rng(0), 4, 11, base="identity")
     model = as_model(once.subset(np.arange(4), np.tile(np.arange(11), copies)), task=Classifier())
-    compiled = kan2c.compile(model, name="m", precision="int16", budget=0.05)
+    compiled = kan2c.compile(model, name="m", precision="int16", budget=0.05, input_range="grid")
     x = probes(compiled)
     for kernel in (compiled.module, compiled.build(), compiled.build(["-DM_PORTABLE"])):
         assert 3 < len({*kernel.decode(x)}) <= kernel.decode(x).max() + 1 <= 11
@@ -173,5 +171,46 @@ def test_the_first_wins_a_tie(copies):
 
 def test_a_model_with_no_edges_left():
     layer = edges(np.random.default_rng(0), 2, 3, base="zero")
-    library = kan2c.compile(as_model(layer), precision="int16").build([*STRICT, "-O2"])
+    library = kan2c.compile(as_model(layer), precision="int16", input_range="grid").build(
+        [*STRICT, "-O2"]
+    )
     np.testing.assert_allclose(library.dequantize(library.run(np.ones(2))), layer.bias, rtol=1e-5)
+
+
+@together
+@pytest.mark.parametrize("precision", ["int16", "int8"])
+def test_only_the_kernels_own_type_is_raw(precision):
+    compiled = written("mixed", precision)
+    pixels = np.random.default_rng(0).integers(3, size=(20, 9))
+    for kernel in (compiled.module, compiled.build()):
+        expected = kernel.run(pixels.astype(float))
+        for dtype in {"uint8", "int8", "int16", "uint16", "int32", "int64"} - {precision}:
+            np.testing.assert_array_equal(kernel.run(pixels.astype(dtype)), expected)
+        np.testing.assert_array_equal(kernel.run(pixels.tolist()), expected)
+        np.testing.assert_array_equal(kernel.run(kernel.quantize(pixels)), expected)
+
+
+@together
+def test_a_decoder_takes_what_its_encoder_gives():
+    compiled = written("codec", "int8")
+    for kernel in (compiled.module, compiled.build()):
+        np.testing.assert_array_equal(kernel.decode(kernel.encode(np.arange(32))), np.arange(32))
+
+
+@together
+@pytest.mark.parametrize("case", ["mixed", "shared_taps", "few_classes"])
+def test_nan_raises_in_python_and_is_code_0_in_c(case):
+    compiled = written(case, "int16")
+    x, library = np.full(compiled.module.INPUTS, np.nan), compiled.build()
+    for kernel in (compiled.module, library):
+        for function in {"quantize", "run", compiled.workload(1)[0]}:
+            with pytest.raises(ValueError, match="NaN"):
+                getattr(kernel, function)(x)
+    assert not library._converted("callQuantize", x, np.float32, np.int16).any()
+    assert "turns NaN into the code 0, which is the middle of the range" in compiled.read("m.h")
+
+
+def test_a_sum_that_could_overflow_is_refused_without_asserts():
+    weights = np.full((4, 1), 32767, np.int32)
+    with pytest.raises(kan2c.Kan2cError, match="overflow"):
+        kernels.Matrix(Vector(0, 2), np.zeros(1, np.int32), weights, 2**15, True)

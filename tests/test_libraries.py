@@ -33,7 +33,7 @@ def test_random_models(seed):
     else:
         centres = int(rng.integers(2, 10))
         module = chain(FastKANLayer, shape, centres=centres, norm=flags[0], base=flags[1])
-    compiled = kan2c.compile(module.state_dict())
+    compiled = kan2c.compile(module.state_dict(), **{} if seed % 2 else {"basis": "gaussian"})
     assert_follows(compiled, module)
     assert_same_bits(compiled, compiled.build(), rows(shape[0]))
 

@@ -25,7 +25,7 @@ def test_a_flat_edge_goes_and_its_mean_stays():
     layer = edges(np.random.default_rng(0), 3, 2, grid=4, base="zero")
     layer.term(Splines).coefficients[1, :, 0] = 5
     model = as_model(layer)
-    result = kan2c.prune(model)
+    result = kan2c.prune(model, input_range="grid")
     assert (result.edges_before, result.edges) == (6, 5)
     x = rows(model)
     np.testing.assert_allclose(
@@ -38,7 +38,7 @@ def test_neurons_without_an_edge_in_or_out_go():
     first = edges(rng, 3, 5, grid=4).scaled(np.array([1, 1e-6, 1, 1, 1]))
     second = edges(rng, 5, 2, grid=4).scaled(np.array([[1], [1], [1], [1e-6], [1]]) * np.ones(2))
     model = as_model(first, second)
-    result = kan2c.prune(model, "p.pt")
+    result = kan2c.prune(model, "p.pt", input_range="grid")
     assert (kan2c.load("p.pt").network.shape, result.neurons_removed) == ([3, 3, 2], 2)
     x = rows(model)
     np.testing.assert_allclose(
@@ -52,7 +52,7 @@ def test_a_one_hot_edge_is_as_large_as_its_step():
     encoder.terms[0].weights[:] = rng.choice([-0.01, 0.01], (256, 6))
     encoder.terms[0].weights[7, 2] = 1e-5
     model = replace(autoencoder(6, 8), task=Autoencoder(Network((encoder,))))
-    kept = kan2c.prune(model).model.task.encoder.layers[0].present()
+    kept = kan2c.prune(model, input_range="grid").model.task.encoder.layers[0].present()
     assert np.argwhere(~kept).tolist() == [[7, 2]]
 
 
@@ -64,10 +64,10 @@ def test_the_threshold_falls_until_the_budget_holds_unless_forced():
     def error(result):
         return np.sqrt(np.mean((result.model.network.evaluate(x) - expected) ** 2)) / expected.std()
 
-    within = kan2c.prune(model, threshold=10, budget=0.1)
+    within = kan2c.prune(model, threshold=10, budget=0.1, input_range="grid")
     assert within.edges < within.edges_before
     assert error(within) < 0.11
-    forced = kan2c.prune(model, threshold=10, force=True)
+    forced = kan2c.prune(model, threshold=10, force=True, input_range="grid")
     assert (forced.edges, forced.outcome.holds) == (0, False)
     assert error(forced) > 0.9
     assert kan2c.verify(forced.model, kan2c.compile(forced.model))
@@ -78,7 +78,7 @@ def test_argmax_ignores_what_all_outputs_share():
     coefficients = layer.term(Splines).coefficients
     coefficients[0] = coefficients[0, :, :1]
     model = as_model(layer, task=Classifier())
-    result, x = kan2c.prune(model), rows(model)
+    result, x = kan2c.prune(model, input_range="grid"), rows(model)
     assert result.edges == 8
     np.testing.assert_array_equal(result.model.network.classify(x), model.network.classify(x))
 
@@ -107,7 +107,7 @@ def test_a_tenth_of_the_edges_costs_at_most_a_third(shape):
     ],
 )
 def test_imported_models(source):
-    result = kan2c.prune(source(), "p.pt", threshold=0.3, budget=0.3)
+    result = kan2c.prune(source(), "p.pt", threshold=0.3, budget=0.3, input_range="grid")
     assert result.outcome.holds
     assert result.edges < result.edges_before
     assert kan2c.verify("p.pt", kan2c.compile("p.pt"))
@@ -130,5 +130,6 @@ def test_the_input_is_never_replaced():
     kan2c.save(kan2c.load(PLAIN), "m.pt")
     before = Path("m.pt").read_bytes()
     for command in ("prune", "symbolic"):
-        assert cli(command, "m.pt", "-o", "./m.pt").exit_code == 1
+        result = cli(command, "m.pt", "-o", "./m.pt", "--input-range", "grid", "--overwrite")
+        assert "the input" in result.stderr
     assert Path("m.pt").read_bytes() == before

@@ -1,6 +1,7 @@
 """The non-linearity score, and the lowering that stores exactly that many pieces."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -89,7 +90,7 @@ def test_plot():
 @pytest.mark.parametrize("epsilon", [1e-2, 1e-5])
 def test_score_lowering_stores_exactly_the_score(make, epsilon):
     model = make()
-    compiled = kan2c.compile(model, lowering="score", epsilon=epsilon)
+    compiled = kan2c.compile(model, lowering="score", epsilon=epsilon, input_range="grid")
     for facts in (compiled.report, *compiled.report["layers"]):
         assert facts["multiply_adds"] <= facts["stored_pieces"] == facts["nonlinearity_score"]
     assert compiled.report["lowering_error"]
@@ -102,7 +103,9 @@ def test_pieces_are_within_epsilon_of_their_edges():
     (score,) = score_layers(model, Scoring(1e-3))
     low, high = score.bounds[0]
     x = np.linspace(low, high, 20_001)[:, None]
-    errors = kan2c.compile(model, lowering="score", epsilon=1e-3).run(x) - model.network.evaluate(x)
+    errors = kan2c.compile(model, lowering="score", epsilon=1e-3, input_range="grid").run(
+        x
+    ) - model.network.evaluate(x)
     integrals = (high - low) * np.mean(errors**2, axis=0)
     assert 5e-4 < integrals.max() < 1e-3
     assert to_pieces(model, [score]).network.shape == [1, 6]
@@ -112,9 +115,9 @@ def test_verify_follows_a_calibrated_score_lowering():
     np.savetxt("x.csv", np.random.default_rng(0).normal(size=(200, 2)), delimiter=",", header="a,b")
     result = cli("compile", PLAIN, "-o", "out", "--lowering", "score", "--calibrate", "x.csv")
     assert "RMS error" in result.output
-    result = cli("verify", PLAIN, "out", "--data", PLAIN.with_name("io.npz"))
+    result = cli("verify", PLAIN, "out", "--data", "x.csv")
     assert result.exit_code == 0
-    assert "Against the model itself: RMS error" in result.output
+    assert re.search("ok +budget of 0.01 +RMS error", result.output)
     other = as_model(
         *(edges(np.random.default_rng(0), *shape, grid=3) for shape in [(2, 5), (5, 1)])
     )

@@ -53,7 +53,7 @@ def test_float32_streams_however_they_are_cut(flags, target):
 @pytest.mark.parametrize("seed", range(6))
 def test_random_stages_in_int16(seed):
     model = staged(seed, stages=1 + seed)
-    compiled = kan2c.compile(model, precision="int16")
+    compiled = kan2c.compile(model, precision="int16", input_range="grid")
     assert_c_is_numpy(compiled, compiled.build())
     x = np.random.default_rng(0).uniform(-2, 2, (500, model.network.inputs))
     expected = model.network.evaluate(x)

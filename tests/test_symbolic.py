@@ -102,7 +102,7 @@ PLANTED = {
 
 
 def test_planted_formulas_are_recovered():
-    result = kan2c.symbolise(planted(*PLANTED.values()), weight=0)
+    result = kan2c.symbolise(planted(*PLANTED.values()), weight=0, input_range="grid")
     formulas = result.model.network.layers[0].term(Formulas)
     assert [formulas.functions[n].name for n in formulas.choice[0]] == list(PLANTED)
     x = np.linspace(-1.9, 2.9, 50)
@@ -118,7 +118,7 @@ def test_planted_formulas_are_recovered():
 )
 def test_a_users_function_is_found_saved_and_compiled(entry):
     model = planted(lambda x: 4 * (1.5 * x - 1) * np.exp(-((1.5 * x - 1) ** 2)))
-    result = kan2c.symbolise(model, "s.pt", extra_functions=[entry])
+    result = kan2c.symbolise(model, "s.pt", extra_functions=[entry], input_range="grid")
     assert (len(result.formulas), result.kept) == (1, 0)
     assert "exp" in next(iter(result.formulas))
     assert kan2c.verify("s.pt", kan2c.compile("s.pt"))
@@ -135,15 +135,17 @@ def test_bad_functions(text):
 
 def test_a_spline_stays_where_no_formula_fits():
     model = planted(PLANTED["sin"], lambda x: np.sin(3 * x) + np.sin(x * x), PLANTED["x"])
-    result = kan2c.symbolise(model)
+    result = kan2c.symbolise(model, input_range="grid")
     assert (result.kept, result.outcome.holds) == (1, True)
     assert "spline_0_0_1(x0)" in str(kan2c.formula(result.model, 1))
-    forced = kan2c.symbolise(model, force=True)
+    forced = kan2c.symbolise(model, force=True, input_range="grid")
     assert (forced.kept, forced.outcome.holds) == (0, False)
 
 
 def test_formulas_stay_sensible_far_beyond_their_interval():
-    model = kan2c.symbolise(planted(PLANTED["log"], PLANTED["exp"], PLANTED["x"]), weight=0).model
+    model = kan2c.symbolise(
+        planted(PLANTED["log"], PLANTED["exp"], PLANTED["x"]), weight=0, input_range="grid"
+    ).model
     y = kan2c.compile(model).run([[-1e30], [-2], [3], [1e30]])
     np.testing.assert_allclose(y[[0, 3], :2], y[[1, 2], :2], atol=0.02)
     np.testing.assert_allclose(y[:, 2], PLANTED["x"](np.array([-1e30, -2, 3, 1e30])), rtol=1e-3)
@@ -152,9 +154,12 @@ def test_formulas_stay_sensible_far_beyond_their_interval():
 
 
 def test_fine_tuning_lowers_the_error(monkeypatch):
-    tuned = kan2c.symbolise(PLAIN, force=True)
+    tuned = kan2c.symbolise(PLAIN, force=True, input_range="grid")
     monkeypatch.setattr("kan2c.api.simplification.Tuner.__call__", lambda _, student: student)
-    assert tuned.outcome.cost < 0.8 * kan2c.symbolise(PLAIN, force=True).outcome.cost
+    assert (
+        tuned.outcome.cost
+        < 0.8 * kan2c.symbolise(PLAIN, force=True, input_range="grid").outcome.cost
+    )
 
 
 @pytest.mark.parametrize("file", ["pykan_mult_autosave/model/0.1", "pykan_fix_symbolic/model"])
@@ -190,7 +195,9 @@ def test_every_function_prints_as_it_computes():
 
 
 def test_a_fastkan_with_layer_norm():
-    model = kan2c.symbolise(chain(FastKANLayer, [3, 4, 2], centres=3), "s.pt", force=True).model
+    model = kan2c.symbolise(
+        chain(FastKANLayer, [3, 4, 2], centres=3), "s.pt", force=True, input_range="grid"
+    ).model
     assert kan2c.verify("s.pt", kan2c.compile("s.pt"))
     expression, x = kan2c.formula(model, 1), {"x0": 0.3, "x1": -0.8, "x2": 1.1}
     actual = expression.xreplace(

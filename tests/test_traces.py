@@ -102,3 +102,13 @@ def test_joulescope(has_time):
 def test_refusals(text, options, message):
     with pytest.raises(kan2c.Kan2cError, match=message):
         read(text(), **{"volts": 3} | options)
+
+
+@pytest.mark.parametrize("stamp", ["20270105T2359{:04.1f}Z", "2027-01-05 23:59:{:04.1f}+00:00"])
+@pytest.mark.parametrize("piece_rows", [1, 99])
+def test_a_joulescopes_utc_times(monkeypatch, stamp, piece_rows):
+    monkeypatch.setattr(tables, "_PIECE_CELLS", 8 * piece_rows)
+    heading, *rows = JOULESCOPE.splitlines()
+    stamped = [stamp.format(8 + float(row[:3])) + row[3:] for row in rows]
+    expected = read(JOULESCOPE, span_s=(0.5, 1.5))
+    assert read("\n".join([heading, *stamped]), span_s=(0.5, 1.5)) == expected

@@ -186,6 +186,13 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(train, stop_at, monkeypatc
     assert not Path("m.pt").exists()
     with pytest.raises(kan2c.Kan2cError, match="other settings"):
         train("m.pt", seed=1)
+    progress = Path("m.pt.resume").read_bytes()
+    edited = torch.load("m.pt.resume")
+    next(iter(edited["stages"].values()))["step"] = 2
+    torch.save(edited, "m.pt.resume")
+    with pytest.raises(kan2c.Kan2cError, match="edited"):
+        train("m.pt")
+    Path("m.pt.resume").write_bytes(progress)
     train("m.pt")
     assert len(steps) == whole + 1
     assert Path("m.pt").read_bytes() == Path("whole.pt").read_bytes()

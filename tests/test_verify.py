@@ -8,12 +8,12 @@ import pytest
 import torch
 from libraries import KANLinear, outputs
 from networks import as_model, edges, every_kernel
-from support import PLAIN, cli
+from support import MODELS, PLAIN, cli
 
 import kan2c
-from kan2c.measure.accuracy import measure_error
+from kan2c.network.accuracy import measure_error
 from kan2c.network.functions import SYMBOLIC
-from kan2c.network.layers import Edges
+from kan2c.network.layers import Affine, Edges
 from kan2c.network.terms import Formulas
 
 
@@ -135,3 +135,49 @@ def test_damaged_folders(compiled, file, text, cause):
     result = cli("verify", PLAIN, "out")
     assert result.exit_code == 1
     assert cause in result.stderr
+
+
+@pytest.mark.parametrize("scale", [1e-7, [1e-7, 1]])
+def test_each_output_is_judged_by_its_own_size(scale):
+    layer = edges(np.random.default_rng(0), 3, 2, grid=4)
+    model, other = (
+        as_model(layer, Affine(np.ones(2) * scale * k, np.zeros(2))) for k in (1, [1.01, 1])
+    )
+    compiled, x = kan2c.compile(model), np.random.default_rng(0).normal(size=(50, 3))
+    assert kan2c.verify(model, compiled, (x, model.network.evaluate(x)))
+    assert "error on grid" in failed(kan2c.verify(other, compiled))
+    assert failed(kan2c.verify(model, compiled, (x, other.network.evaluate(x)))) == {
+        "error on your data"
+    }
+
+
+@pytest.mark.parametrize(
+    ("file", "pattern"),
+    [
+        ("m.c", r"(?<=fold2\(sum, now \+ )\d+, \d, -?\d+"),
+        ("m.py", r"0: -?\d+"),
+        ("m.h", r"M_INPUT_SCALE 0x1"),
+    ],
+)
+def test_the_digest_covers_every_constant(file, pattern):
+    compiled = kan2c.compile(MODELS / "ftn_staged.pt", "out", name="m", precision="int16")
+    text, edits = re.subn(pattern, r"\g<0>1", compiled.read(file), count=1)
+    assert edits
+    Path("out", file).write_text(text)
+    assert "constants" in failed(kan2c.verify(MODELS / "ftn_staged.pt", "out", trials=999))
+
+
+def test_an_unknown_or_second_term_is_never_dropped():
+    layer = edges(np.random.default_rng(0), 2, 1)
+
+    class Wavelets:
+        evaluate, present = layer.terms[0].evaluate, layer.terms[0].present
+
+    for term in (Wavelets(), layer.terms[0]):
+        with pytest.raises(kan2c.Kan2cError, match="unknown or repeated kind of term"):
+            kan2c.compile(as_model(Edges(2, layer.bias, (*layer.terms, term))))
+
+
+def test_a_model_that_float32_ruins_is_not_compiled():
+    with pytest.raises(kan2c.Kan2cError, match="float32 cannot hold this model"):
+        kan2c.compile(one_formula("sin", 1.1, 5e6 + 0.3))

@@ -181,10 +181,9 @@ def _closed_form(name: str, link: Link, ebn0_db: float) -> Point:
 def _point(label: str, system: System, ebn0_db: float, tally: Tally, wanted: int) -> Point:
     counts = tally.counts
     stopped = "error count" if tally.errors(system) >= wanted else "trial limit"
-    block_bits = system.link.k if isinstance(system, CodeSystem) else 1
     bits = (counts.bit_errors, counts.bits, counts.bit_errors / counts.bits)
     point = Point(
-        label, str(system.link), ebn0_db, stopped, *bits, *counts.bit_interval(block_bits)
+        label, str(system.link), ebn0_db, stopped, *bits, *counts.bit_interval(system.longest_burst)
     )
     if not isinstance(system, CodeSystem):
         return point

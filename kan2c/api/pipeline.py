@@ -4,12 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
+
 from kan2c.backends.c_memory import Limits
+from kan2c.budget.inputs import FEWEST_ROWS, Range, any_inputs, real_inputs
+from kan2c.checkpoints.confirmation import confirmed
 from kan2c.checkpoints.loading import Source, load
 from kan2c.compiled import Compiled
-from kan2c.data.rows import Rows, read_inputs
+from kan2c.data.rows import Pairs, Rows, read_inputs, read_pairs
 from kan2c.driver.compilation import Compilation
-from kan2c.driver.generation import CMAKE_FILE, CODE, generate
+from kan2c.driver.folder import check_folder, write_folder
+from kan2c.driver.generation import generate
 from kan2c.driver.settings import Settings
 from kan2c.figures import check_figure, write_figure
 from kan2c.measure.checks import Verification
@@ -17,9 +22,9 @@ from kan2c.measure.verification import Platform, verify_folder
 from kan2c.model import Model
 from kan2c.names import check_name, default_name
 from kan2c.options import ImportOptions
-from kan2c.output import PathLike, is_foreign, write_files
+from kan2c.output import PathLike
 from kan2c.symbolic.plot import edge_figure
-from kan2c.symbolic.score import EPSILON, Scoring
+from kan2c.symbolic.score import EPSILON
 from kan2c.targets import find_target
 from kan2c.toolchain.emulated import TIME_LIMIT
 
@@ -35,8 +40,11 @@ def compile(
     max_flash: int | None = None,
     max_ram: int | None = None,
     lowering: str = "auto",
+    data: Pairs | None = None,
     calibrate: Rows | None = None,
-    epsilon: float = EPSILON,
+    input_range: Range | None = None,
+    epsilon: float | None = None,
+    overwrite: bool = False,
     **options: Unpack[ImportOptions],
 ) -> Compiled:
     """Write NAME.h, NAME.c, NAME.py, NAME_test.c, CMakeLists.txt and report.json into `output`.
@@ -46,24 +54,35 @@ def compile(
 
     A radio model, or any that is given a `budget` or an integer `precision`, becomes the cheapest
     program for `target` within that budget, and within `max_flash` and `max_ram` bytes. Others are
-    faithful float32. With `lowering="score"`, each edge becomes its Q linear pieces for `epsilon`.
-    With "dense", each integer layer is one whole matrix, as an MLP is usually run.
-    Ranges come from the rows in `calibrate`.
+    faithful float32. With `lowering="score"`, each edge becomes its Q linear pieces, for `epsilon`
+    or else within the budget. With "dense", each integer layer is one whole matrix.
+
+    `data` holds inputs and the model's own outputs, on which the import and the code are checked
+    first. Lossy code is fitted to the rows of `calibrate`, else of `data`, else to `input_range`,
+    the model's channel or the batch that was saved with it.
     """
     if name is not None:
         check_name(name)
     settings = Settings(
-        precision, budget, find_target(target), lowering, Limits(max_flash, max_ram)
+        precision, budget, find_target(target), lowering, Limits(max_flash, max_ram), epsilon
     )
     loaded = load(model, **options)
+    if pairs := None if data is None else read_pairs(data, loaded):
+        loaded = confirmed(loaded, *pairs)
+    loaded.require_trust()
     name = name or (default_name(loaded.source) if loaded.from_file else "model")
     directory = Path("compiled", name) if output is None else Path(output)
-    scoring = Scoring(epsilon, read_inputs(calibrate, loaded))
-    files = generate(Compilation(loaded, name, settings, scoring))
-    if is_foreign(directory / CMAKE_FILE, CODE):  # a project around it builds it already
-        del files[CMAKE_FILE]
-    write_files(directory, files, CODE)
-    return Compiled(directory)
+    check_folder(directory, name, overwrite)
+    rows = read_inputs(calibrate, loaded)
+    if rows is None and pairs and not (input_range is not None and len(pairs[0]) < FEWEST_ROWS):
+        rows = pairs[0][np.isfinite(np.hstack(pairs)).all(axis=1)]
+    if lowering == "score" or settings.chooses(loaded):
+        step = "--lowering score" if lowering == "score" else "integer code"
+        inputs = real_inputs(loaded, rows, input_range, step, "--calibrate")
+    else:
+        inputs = any_inputs(loaded, rows)
+    files = generate(Compilation(inputs, name, settings), pairs)
+    return write_folder(directory, name, files, overwrite)
 
 
 def inspect(
@@ -83,8 +102,8 @@ def inspect(
     if plot is not None:
         check_figure(Path(plot))
     loaded = load(model, **options)
-    scoring = Scoring(epsilon, read_inputs(data, loaded), grid_interval)
-    compilation = Compilation(loaded, "model", Settings("float32"), scoring)
+    inputs = any_inputs(loaded, read_inputs(data, loaded))
+    compilation = Compilation(inputs, "model", Settings("float32", epsilon=epsilon), grid_interval)
     if plot is not None:
         write_figure(edge_figure(compilation.scores), Path(plot))
     return compilation.facts()
@@ -98,7 +117,7 @@ def model_for(model: Source, compiled: Compiled) -> Model:
 def verify(
     model: Source,
     compiled: Compiled | PathLike,
-    data: PathLike | None = None,
+    data: Pairs | None = None,
     trials: int | None = None,
     *,
     on: str = "host",
@@ -113,5 +132,4 @@ def verify(
     """
     compiled = Compiled.of(compiled)
     loaded = model_for(model, compiled)
-    path = None if data is None else Path(data)
-    return verify_folder(loaded, compiled, path, trials, Platform(on, cflags, time_limit))
+    return verify_folder(loaded, compiled, data, trials, Platform(on, cflags, time_limit))

@@ -5,17 +5,19 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from kan2c.compiled import Compiled
-from kan2c.data.captures import Capture, open_capture
-from kan2c.errors import Kan2cError, printable, require
+from kan2c.data.capture import Capture
+from kan2c.data.capture_files import open_capture
+from kan2c.errors import Kan2cError, listed, printable, require
+from kan2c.measure.signal_fit import Fit, fit_codewords, fit_symbols
 from kan2c.output import PathLike, staged_file
 from kan2c.radio.blocks import BlockLink
-from kan2c.radio.ftn import FtnLink
 
-_AT_LEVEL_DB = 2  # noise from 0 dB up moves the power by less than this
+_AT_LEVEL = 0.01  # a gain this close to 1, or within its own error of it, is left at 1
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,14 @@ def run(
     gain: float | None = None,
     modulation: str | None = None,
     soft: bool = False,
+    force: bool = False,
     overwrite: bool = False,
 ) -> Reception:
     """Write a bit for each symbol, or a message for each block, as .npy or else as raw values.
 
     Samples are multiplied by `gain`; by default, by what brings them to the model's level.
     `modulation` is "bpsk" for the real part alone, or "qpsk" for a bit from each rail.
+    A capture that does not fit the model's constellation is refused, unless `force`.
     """
     compiled = Compiled.of(compiled)
     detects = compiled.task == "detector"
@@ -62,17 +66,32 @@ def run(
         require(
             overwrite, f"{printable(path, 500)} exists; name another file, or give --overwrite."
         )
-    powers = sum(np.ones(len(piece)) @ np.square(piece, dtype=float) for piece in samples.pieces())
-    notes: list[str] = []
+    notes = [f"The recording has gaps before samples {listed(samples.gaps)}."] * bool(samples.gaps)
+    kernel = compiled.fastest_kernel()
     if detects:
-        rails = _rails(samples, np.asarray(powers), modulation, notes)
-        count, powers = samples.rows * rails, np.asarray(powers)[:rails]
+        require(
+            samples.columns <= 2, f"{samples.label} has {samples.columns} columns, not I and Q."
+        )
+        require(samples.columns == 2 or modulation != "qpsk", "QPSK needs complex samples.")
+        fit = fit_symbols(compiled, samples, modulation)
+        count = samples.rows * fit.rails
     else:
         count = _blocks(compiled, samples, notes)
-    if gain is None:
-        gain = _gain(compiled, samples, float(np.mean(powers)) / samples.rows, notes)
-    receiver = _Receiver(compiled, gain)
-    results = receiver.detected(samples, rails, soft) if detects else receiver.decoded(samples)
+        fit = fit_codewords(compiled, samples, kernel)
+    if fit.fault and not force:
+        raise Kan2cError(
+            f"{samples.label} {fit.fault}.", "To decode it all the same, give --force."
+        )
+    if detects and modulation is None and samples.columns == 2:
+        require(not fit.fault, f"{samples.label} does not show its modulation; give --modulation.")
+        notes.append(f"Taken as {'BQ'[fit.rails - 1]}PSK, from what Q holds; --modulation sets it.")
+    if fit.silent_rows:
+        notes.append(
+            f"About {fit.silent_rows:,} samples hold no signal, so their {unit} are noise."
+        )
+    gain = _gain(fit, samples, notes) if gain is None else gain
+    receiver = _Receiver(compiled, kernel, gain)
+    results = receiver.detected(samples, fit.rails, soft) if detects else receiver.decoded(samples)
     code = "<f4" if soft else "u1" if detects else "<u4"
     with staged_file(path) as file:
         if path.suffix.lower() == ".npy":
@@ -83,17 +102,6 @@ def run(
     return Reception(path, count, unit, gain, receiver.saturated, tuple(notes))
 
 
-def _rails(samples: Capture, powers: np.ndarray, modulation: str | None, notes: list[str]) -> int:
-    require(samples.columns <= 2, f"{samples.label} has {samples.columns} columns, not I and Q.")
-    require(samples.columns == 2 or modulation != "qpsk", "QPSK needs complex samples.")
-    if modulation is None and samples.columns == 2:
-        if powers[0] < powers[1] / 2:
-            raise Kan2cError("most power is in Q, so the carrier's phase is not recovered.")
-        modulation = "qpsk" if powers[1] > 0.7 * powers[0] else "bpsk"
-        notes.append(f"Taken as {modulation.upper()}, from the power in Q; --modulation sets it.")
-    return 2 if modulation == "qpsk" else 1
-
-
 def _blocks(compiled: Compiled, samples: Capture, notes: list[str]) -> int:
     inputs, link = compiled.module.INPUTS, compiled.link
     if isinstance(link, BlockLink) and link.csi:
@@ -101,50 +109,51 @@ def _blocks(compiled: Compiled, samples: Capture, notes: list[str]) -> int:
         require(samples.columns == inputs, f"this decoder uses the gains, so it needs {wanted}.")
     fits = samples.columns in (1, 2, inputs)
     require(fits, f"{samples.label} has rows of {samples.columns} values, and a block {inputs}.")
+    for row, lost in samples.gaps.items():
+        if lost is None or row * samples.columns % inputs or lost * samples.columns % inputs:
+            raise Kan2cError(
+                f"{samples.label} has a gap before sample {row:,}, which may cut a block.",
+                "Split the recording there, and start each part on a block.",
+            )
     blocks, rest = divmod(samples.rows * samples.columns, inputs)
     require(blocks, f"{samples.label} is shorter than a block.")
     notes += [f"The last {rest} values make no whole block, and are left out."] * bool(rest)
     return int(blocks)
 
 
-def _gain(compiled: Compiled, samples: Capture, power: float, notes: list[str]) -> float:
-    link, expected = compiled.link, compiled.report["recipe"].get("sample_power")
-    require(power, f"every sample of {samples.label} is zero.")
-    if link:
-        rng, level = np.random.default_rng(0), compiled.report["operating_point_db"]
-        if isinstance(link, FtnLink):
-            heard = link.transmit(rng, level, 1 << 18)[1]
-        else:
-            codebook = compiled.module.dequantize(compiled.module.encode(np.arange(2**link.k)))
-            heard = link.transmit(rng, level, codebook, 1 << 14)[1].inputs
-        expected = float(np.mean(heard**2))
-    off_db = 10 * math.log10(power / expected) if expected else 0
-    if not samples.is_integer and abs(off_db) <= _AT_LEVEL_DB:
+def _gain(fit: Fit, samples: Capture, notes: list[str]) -> float:
+    if fit.gain is None:
+        require(samples.stored.kind == "f", "the model does not record its level; give --gain.")
+    if fit.gain is None or abs(fit.gain - 1) <= max(_AT_LEVEL, 3 * fit.error):
         return 1.0
-    require(expected, "the model does not record its samples' level; give --gain.")
-    notes.append(
-        f"The level is {off_db:+.1f} dB from the model's, and was matched; --gain sets it."
-    )
-    return float(10 ** (-off_db / 20))
+    off_db = -20 * math.log10(fit.gain)
+    notes.append(f"The signal is {off_db:+.1f} dB from the model's level, and was matched.")
+    return float(fit.gain)
 
 
 class _Receiver:
-    def __init__(self, compiled: Compiled, gain: float) -> None:
+    def __init__(self, compiled: Compiled, kernel: Any, gain: float) -> None:
         self._compiled, self._gain, self.saturated = compiled, np.float32(gain), 0
-        self._kernel, self._range = compiled.fastest_kernel(), compiled.report["input_range"][0]
+        self._kernel, self._range = kernel, compiled.report["input_range"][0]
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
-        values = np.asarray(values * self._gain)
+        with np.errstate(over="ignore"):
+            values = np.asarray(values * self._gain)
         if self._compiled.is_integer:
             low, high = self._range
             self.saturated += int(np.count_nonzero((values < low) | (values > high)))
         return values
 
     def detected(self, samples: Capture, rails: int, soft: bool) -> Iterator[np.ndarray]:
+        """The stream starts again after each gap."""
+        for stretch in samples.stretches:
+            yield from self._stream(samples.pieces(rows=stretch), rails, soft)
+
+    def _stream(self, pieces: Iterator[np.ndarray], rails: int, soft: bool) -> Iterator[np.ndarray]:
         """Each piece follows a window's worth of the last, which is all that a state holds."""
         history, delay = self._compiled.module.INPUTS - 1, self._compiled.module.DELAY
         before, early = np.zeros((rails, history), np.float32), delay
-        for piece in itertools.chain(samples.pieces(), [before.T[:delay]]):
+        for piece in itertools.chain(pieces, [before.T[:delay]]):
             lines = np.hstack([before, self._scaled(np.ascontiguousarray(piece.T[:rails]))])
             ratios = np.column_stack([self._kernel.detect_soft(line) for line in lines])
             ratios, before = ratios[history + early :], lines[:, len(piece) :]

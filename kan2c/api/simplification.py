@@ -8,16 +8,17 @@ from typing import Any, Unpack
 
 import sympy
 
-from kan2c.budget import samples
+from kan2c.budget.inputs import Inputs, Range, real_inputs
 from kan2c.checkpoints.files import locate
 from kan2c.checkpoints.loading import Source, load
-from kan2c.checkpoints.model_file import MODEL_FILE, save
+from kan2c.checkpoints.model_file import save
+from kan2c.checkpoints.origins import Origin
 from kan2c.data.rows import Rows, read_inputs
 from kan2c.errors import require
 from kan2c.model import Model
 from kan2c.network.formula_text import equations, expression
 from kan2c.options import ImportOptions
-from kan2c.output import GENERATOR, Kind, PathLike, check_writable, write_file
+from kan2c.output import GENERATOR, Kind, PathLike, write_file
 from kan2c.radio.seeds import Purpose
 from kan2c.symbolic.library import Entry, make_library
 from kan2c.symbolic.pruning import Pruned, prune_model
@@ -33,19 +34,22 @@ def prune(
     output: PathLike | None = None,
     *,
     data: Rows | None = None,
+    input_range: Range | None = None,
     threshold: float | None = None,
     budget: float | None = None,
     force: bool = False,
+    overwrite: bool = False,
     **options: Unpack[ImportOptions],
 ) -> Pruned:
     """Remove small edges and idle neurons, and save the result's `model` to `output` if given.
 
     The threshold, by default the paper's, is lowered until the budget holds, unless `force`.
     """
-    loaded = _load_for(model, output, options)
-    result = prune_model(loaded, read_inputs(data, loaded), threshold, budget, force)
+    inputs = _inputs(load(model, **options), data, input_range, "pruning")
+    origin = _origin("prune", model, inputs.model, output, overwrite)
+    result = prune_model(inputs, threshold, budget, force)
     record = {"thresholds": result.thresholds, "measured": result.outcome.text}
-    return replace(result, model=_finish(result.model, output, "prune", record))
+    return replace(result, model=_finish(result.model, output, origin, record))
 
 
 def symbolise(
@@ -53,12 +57,14 @@ def symbolise(
     output: PathLike | None = None,
     *,
     data: Rows | None = None,
+    input_range: Range | None = None,
     weight: float = WEIGHT,
     epsilon: float = EPSILON,
     functions: Sequence[Entry] | None = None,
     extra_functions: Sequence[Entry] = (),
     budget: float | None = None,
     force: bool = False,
+    overwrite: bool = False,
     **options: Unpack[ImportOptions],
 ) -> Regressed:
     """Give each edge the formula with the best R^2 + weight / Q, and fine-tune the result.
@@ -67,13 +73,13 @@ def symbolise(
     library and `extra_functions` extends it, with pykan's names or expressions in one symbol.
     """
     library = make_library(functions, extra_functions)
-    loaded = _load_for(model, output, options)
-    rows = read_inputs(data, loaded)
-    count = min(2**17, 2**23 // loaded.network.inputs)
-    tune = Tuner(loaded, samples.draw(loaded, count, rows, Purpose.FITTING, 1))
-    result = regress_model(loaded, rows, library, weight, epsilon, budget, force, tune)
+    inputs = _inputs(load(model, **options), data, input_range, "symbolic regression")
+    origin = _origin("symbolic", model, inputs.model, output, overwrite)
+    count = min(2**17, 2**23 // inputs.model.network.inputs)
+    tune = Tuner(inputs.model, inputs.draw(count, Purpose.FITTING, 1))
+    result = regress_model(inputs, library, weight, epsilon, budget, force, tune)
     record = {"lambda": weight, "epsilon": epsilon, "measured": result.outcome.text}
-    return replace(result, model=_finish(result.model, output, "symbolic", record))
+    return replace(result, model=_finish(result.model, output, origin, record))
 
 
 def formula(model: Source, output: int = 0, held: bool = False) -> sympy.Expr:
@@ -82,7 +88,9 @@ def formula(model: Source, output: int = 0, held: bool = False) -> sympy.Expr:
     A spline edge appears as an undefined function. With `held`, each curved formula shows the
     Min and Max that keep it within its fitted interval.
     """
-    network = _with_edges(load(model)).network
+    loaded = load(model)
+    loaded.require_trust()
+    network = _with_edges(loaded).network
     require(0 <= output < network.outputs, f"the model has outputs 0 to {network.outputs - 1}.")
     return expression(network, output, held)
 
@@ -110,18 +118,30 @@ def _with_edges(model: Model) -> Model:
     return model
 
 
-def _load_for(model: Source, output: PathLike | None, options: ImportOptions) -> Model:
-    loaded = _with_edges(load(model, **options))
+def _inputs(model: Model, data: Rows | None, stated: Range | None, step: str) -> Inputs:
+    """Outputs in the data may be training labels, so only a model in doubt is checked on them."""
+    if model.doubts and isinstance(data, str | os.PathLike):
+        model = load(model, data=data)
+    model.require_trust()
+    return real_inputs(_with_edges(model), read_inputs(data, model), stated, step, "--data")
+
+
+def _origin(
+    command: str, source: Source, model: Model, output: PathLike | None, overwrite: bool
+) -> Origin:
+    origin = Origin.of_model(command, model)
     if output is not None:
-        if isinstance(model, str | os.PathLike) and Path(output).exists():
-            is_input = Path(output).samefile(locate(Path(model))[0])
+        if isinstance(source, str | os.PathLike) and Path(output).exists():
+            is_input = Path(output).samefile(locate(Path(source))[0])
             require(not is_input, "the output would replace the input; give it another name.")
-        check_writable(Path(output), MODEL_FILE)
-    return loaded
+        origin.check_output(Path(output), overwrite)
+    return origin
 
 
-def _finish(model: Model, output: PathLike | None, step: str, record: dict[str, Any]) -> Model:
-    model = replace(model, recipe=model.recipe | {step: record}, options={})
+def _finish(model: Model, output: PathLike | None, origin: Origin, record: dict[str, Any]) -> Model:
+    model = origin.stamped(
+        replace(model, recipe=model.recipe | {origin.command: record}, options={})
+    )
     if output is not None:
         save(model, output)
     return model

@@ -18,7 +18,16 @@ from kan2c.backends.c_layout import (
 from kan2c.compiler.cascade import Cascade
 from kan2c.compiler.lower import NARROW_OUTPUTS
 from kan2c.compiler.program import Kernel
-from kan2c.integer.kernels import Curves, ListedCurves, Matrix, Pack, Shapes, Standardise, Window
+from kan2c.integer.kernels import (
+    Curves,
+    ListedCurves,
+    Matrix,
+    Pack,
+    Shapes,
+    Standardise,
+    Window,
+    check_bound,
+)
 from kan2c.targets import Target
 
 _LANES_OUTPUTS = 64  # a matrix up to here is as fast in lanes, and saves two transpositions
@@ -94,6 +103,7 @@ def _entry(vectors: bool) -> np.dtype:
 def _words(fields: Int32) -> Int32:
     """The last axis as one word, the first field lowest."""
     narrow = np.ascontiguousarray(fields, f"<i{4 // fields.shape[-1]}")
+    check_bound(int(np.maximum(fields, -1 - fields).max()), np.iinfo(narrow.dtype).max, "a weight")
     return narrow.view("<i4")[..., 0].astype(np.int32)
 
 

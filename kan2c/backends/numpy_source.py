@@ -61,6 +61,7 @@ def numpy_source(program: Program, wrapper: Wrapper | None) -> str:
         table=_table,
         kernels=kernels,
         wrapper=wrapping,
+        encodes=wrapper is not None and wrapper.codebook is not None,
         fused=fused,
         chunk_rows=_chunk_rows(widths),
     )

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kan2c.arrays import Float64
-from kan2c.budget import samples
+from kan2c.budget.inputs import Inputs
 from kan2c.budget.trials import Trials, tilted
 from kan2c.errors import require
 from kan2c.model import Autoencoder, Detector, Model
@@ -70,16 +70,33 @@ def check_budget(budget: float | None) -> None:
     require(budget is None or 0 < budget < math.inf, "the budget must be positive.")
 
 
-def make_judge(model: Model, data: np.ndarray | None, budget: float | None) -> Judge:
-    """For pruning and formulas."""
+def make_judge(inputs: Inputs, budget: float | None, purpose: Purpose = Purpose.JUDGING) -> Judge:
+    """For pruning, formulas and linear pieces. A choice leaves a margin for chance."""
     check_budget(budget)
-    if model.link and data is None:
-        return ErrorRateJudge(model, budget or EXTRA_ERRORS, 1 << 14)
-    x = samples.draw(model, 4096, data, Purpose.JUDGING)
-    return (DecisionJudge if model.task else _RmsJudge)(model, x, budget or CHANGED)
+    model, chooses = inputs.model, purpose == Purpose.JUDGING
+    budget = budget or default_budget(inputs)
+    if inputs.origin == "channel":
+        return ErrorRateJudge(model, budget, 1 << 14, 2 if chooses else -2, purpose)
+    x, margin = (
+        inputs.draw(4096, purpose),
+        (1 + 2 / math.sqrt(inputs.held_out)) ** (1 if chooses else -1),
+    )
+    if model.task:
+        return DecisionJudge(model, x, budget / margin)
+    return _RmsJudge(model, x, budget / margin, None if inputs.rows is None else inputs.outputs)
 
 
-def program_judge(model: Model, sets: Sequence[Float64], budget: float, purpose: Purpose) -> Judge:
+def default_budget(inputs: Inputs) -> float:
+    return EXTRA_ERRORS if inputs.origin == "channel" else CHANGED
+
+
+class Rows(NamedTuple):
+    x: Float64
+    ranges: Float64 | None = None  # of the outputs, by default on these rows
+    is_made_up: bool = False  # from a few real rows, to stand for unseen ones
+
+
+def program_judge(model: Model, sets: Sequence[Rows], budget: float, purpose: Purpose) -> Judge:
     """For integer programs. A choice leaves a margin for chance, and a verification allows one."""
     chooses = purpose == Purpose.JUDGING
     if model.link:
@@ -89,10 +106,23 @@ def program_judge(model: Model, sets: Sequence[Float64], budget: float, purpose:
             return ErrorRateJudge(model, budget, trials, -2, purpose)
         screen = ErrorRateJudge(model, budget, trials // 32, -2, Purpose.VALIDATION)
         return _Screened(screen, ErrorRateJudge(model, budget, trials))
-    budget /= _FRESH_ROWS if chooses else 1
-    if model.task:
-        return DecisionJudge(model, np.vstack(sets), budget)
-    return PeakJudge(model, sets, budget)
+    margins = [_FRESH_ROWS if chooses and not rows.is_made_up else 1 for rows in sets]
+    return _Worst(
+        [
+            DecisionJudge(model, rows.x, budget / margin)
+            if model.task
+            else PeakJudge(model, rows, budget / margin)
+            for rows, margin in zip(sets, margins, strict=True)
+        ]
+    )
+
+
+@dataclass(frozen=True)
+class _Worst(Judge):
+    judges: list[Judge]
+
+    def _measure(self, candidate: Behaviour) -> Outcome:
+        return max((judge(candidate) for judge in self.judges), key=lambda outcome: outcome.cost)
 
 
 @dataclass(frozen=True)
@@ -109,14 +139,14 @@ class _Screened(Judge):
 
 def _defined(model: Model, x: Float64) -> tuple[Float64, Float64]:
     y = model.network.evaluate(x)
-    defined = np.isfinite(y).all(axis=1)
+    defined = np.isfinite(y).all(axis=1) & ~np.isnan(x).any(axis=1)
     require(defined.any(), "the model gives NaN on every sample; give it data that it takes.")
     return x[defined], y[defined]
 
 
 def _at_least_rounding(sizes: Float64, y: Float64) -> Float64:
     """A constant output has no spread to measure errors by."""
-    return np.asarray(np.maximum(sizes, 1e-6 * np.abs(y).max() + 1e-30))
+    return np.asarray(np.maximum(sizes, 1e-6 * np.abs(y).max(axis=0) + 1e-30))
 
 
 def _beyond_rounding(actual: np.ndarray, y: Float64) -> Float64:
@@ -142,31 +172,30 @@ class DecisionJudge(Judge):
 
 
 class _RmsJudge(Judge):
-    def __init__(self, model: Model, x: Float64, budget: float) -> None:
+    def __init__(self, model: Model, x: Float64, budget: float, real: Float64 | None) -> None:
         (self._x, self._expected), self._budget = _defined(model, x), budget
+        y = self._expected if real is None else real
+        self._spread = _at_least_rounding(y.std(axis=0), y)
 
     def _measure(self, candidate: Behaviour) -> Outcome:
         errors = np.sqrt(np.mean((candidate.evaluate(self._x) - self._expected) ** 2, axis=0))
-        spread = _at_least_rounding(self._expected.std(axis=0), self._expected)
-        worst = float(np.nan_to_num(errors / spread, nan=np.inf).max())
+        worst = float(np.nan_to_num(errors / self._spread, nan=np.inf).max())
         text = f"RMS error {worst:.2g} of the output's standard deviation, on {len(self._x):,} rows"
         return Outcome(worst / self._budget, text)
 
 
 class PeakJudge(Judge):
-    """The largest error over its output's range, in the worst set of rows."""
+    """The largest error over its output's range."""
 
-    def __init__(self, model: Model, sets: Sequence[Float64], budget: float) -> None:
-        self._sets, self._budget = [_defined(model, x) for x in sets], budget
-        self._ranges = [_at_least_rounding(np.ptp(y, axis=0), y) for _, y in self._sets]
+    def __init__(self, model: Model, rows: Rows, budget: float) -> None:
+        (self._x, y), self._budget = _defined(model, rows.x), budget
+        ranges = np.ptp(y, axis=0) if rows.ranges is None else rows.ranges
+        self._expected, self._ranges = y, _at_least_rounding(ranges, y)
 
     def _measure(self, candidate: Behaviour) -> Outcome:
-        worst = max(
-            float((_beyond_rounding(candidate.evaluate(x), y).max(axis=0) / ranges).max())
-            for (x, y), ranges in zip(self._sets, self._ranges, strict=True)
-        )
-        rows = sum(len(x) for x, _ in self._sets)
-        text = f"largest error {worst:.1e} of the output's range, on {rows:,} rows"
+        errors = _beyond_rounding(candidate.evaluate(self._x), self._expected)
+        worst = float((errors.max(axis=0) / self._ranges).max())
+        text = f"largest error {worst:.1e} of the output's range, on {len(errors):,} rows"
         return Outcome(worst / self._budget, text)
 
 

@@ -1,32 +1,16 @@
-"""Inputs that a model really sees, and the values that they give each layer."""
+"""How many rows a step works on, and the values that they give each layer."""
 
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from kan2c.arrays import Float64
-from kan2c.model import Autoencoder, Detector, Model
+from kan2c.budget.inputs import Inputs
+from kan2c.model import Model
 from kan2c.network.layers import Edges, Network
-from kan2c.network.probes import on_grid
 from kan2c.network.staged import CURVE_POINTS, Staged
 from kan2c.network.terms import Splines
-from kan2c.radio.blocks import BlockLink
-from kan2c.radio.ftn import FtnLink, wrapped
-from kan2c.radio.seeds import Purpose, stream
-
-
-def draw(model: Model, rows: int, data: np.ndarray | None, *place: int) -> Float64:
-    """Rows of the user's data, else of the model's channel, else uniform on its grid."""
-    rng, link, ebn0_db = stream(0, *place), model.link, model.operating_point_db or 0.0
-    if data is not None:
-        return np.asarray(data[rng.permutation(len(data))[:rows]], np.float64)
-    if isinstance(link, FtnLink) and isinstance(model.task, Detector):
-        samples = wrapped(link.transmit(rng, ebn0_db, rows)[1], model.network.inputs - 1, 0)
-        return sliding_window_view(samples, model.network.inputs).astype(np.float64)
-    if isinstance(link, BlockLink) and isinstance(model.task, Autoencoder):
-        return link.transmit(rng, ebn0_db, model.task.codebook, rows)[1].inputs.astype(float)
-    return on_grid(model.network, rows, rng).astype(np.float64)
+from kan2c.radio.seeds import Purpose
 
 
 def rows_for(model: Model) -> int:
@@ -34,11 +18,14 @@ def rows_for(model: Model) -> int:
     return int(np.clip(2**21 // max(model.network.shape), 512, 16384))
 
 
-def fitting_rows(model: Model, data: np.ndarray | None) -> Float64:
+def rows_to_fit(model: Model) -> int:
     """As many as are cheap: the last layer is never evaluated on them."""
     cost = sum(layer.inputs * max(layer.outputs, 16) for layer in model.network.layers[:-1])
-    rows = int(np.clip(2**25 // max(1, cost, 16 * model.network.inputs), 1024, 16384))
-    return draw(model, rows, data, Purpose.FITTING)
+    return int(np.clip(2**25 // max(1, cost, 16 * model.network.inputs), 1024, 16384))
+
+
+def fitting_rows(inputs: Inputs) -> Float64:
+    return inputs.draw(rows_to_fit(inputs.model), Purpose.FITTING)
 
 
 def edge_layers(network: Network, x: Float64 | None) -> Iterator[tuple[int, Edges, Float64 | None]]:

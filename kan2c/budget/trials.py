@@ -56,9 +56,9 @@ def _symbols(
     if link.noise == "white":
         share = np.correlate(wrapped(share, window - 1 - delay, delay), pulse) / (pulse @ pulse)
         variance /= float(pulse @ pulse)
-    share = signs * share - fades
+    along = signs * share - fades
     with np.errstate(over="ignore"):
-        ratios = np.exp(-_FADES * (share[:, None] + _FADES / 2) / variance)
+        ratios = np.exp(-_FADES * (along[:, None] + _FADES / 2) / variance)
     windows = sliding_window_view(padded_for(heard, window, delay), window)
     faded = windows - np.outer(signs * fades, pulse)
     return Trials(bits, 1 / ratios.mean(axis=1), faded.astype(np.float32), None)

@@ -24,6 +24,14 @@ class Contents:
             self.homes,
         )
 
+    def without(self, prefixes: Iterable[str]) -> Contents:
+        starts = tuple(prefixes)
+        return Contents(
+            {name: value for name, value in self.tensors.items() if not name.startswith(starts)},
+            {name: value for name, value in self.modules.items() if not name.startswith(starts)},
+            self.homes,
+        )
+
     def check_size(self) -> None:
         """A tensor's strides can make one stored value stand for any number of them."""
         limits.WEIGHTS.check(sum(tensor.numel() for tensor in self.tensors.values()))

@@ -4,7 +4,8 @@ import numpy as np
 
 from kan2c.arrays import Float64
 from kan2c.checkpoints.reading import Reading
-from kan2c.errors import Kan2cError, require
+from kan2c.checkpoints.stand_ins import qualified_name
+from kan2c.errors import Kan2cError, printable, require
 from kan2c.network.layers import Edges, Layer, WithNormalised
 from kan2c.network.terms import Base, Gaussians, Term
 
@@ -28,8 +29,24 @@ def read_layer(reading: Reading, at: str, inputs: int | None) -> list[Layer]:
         base = reading.take(at + "base_linear.weight", outputs, inputs).T
         terms.append(Base(function, np.pad(base, [(0, more), (0, 0)])))
         bias = reading.take(at + "base_linear.bias", outputs)
+    _check_basis(reading, at, len(terms) == 1 and reading.has(at + "layernorm.weight"))
     edges = Edges(inputs + more, bias, tuple(terms))
     return [norm, edges] if norm else [edges]
+
+
+def _check_basis(reading: Reading, at: str, looks_like_fasterkan: bool) -> None:
+    """An early FasterKAN has the tensors of a FastKAN with a layer norm and no base term."""
+    basis, doubt = reading.options.get("basis"), ""
+    require(basis in (None, "gaussian"), "the only basis that kan2c reads from a file is gaussian.")
+    if (module := reading.module(at + "rbf.")) is not None:
+        if (name := qualified_name(module)[1]) != "RadialBasisFunction":
+            doubt = f"its basis is a {printable(name)}, and kan2c reads only FastKAN's Gaussians"
+    elif looks_like_fasterkan:
+        doubt = (
+            "FastKAN without a base term and FasterKAN, whose basis is 1 - tanh^2, save the same "
+            "tensors (--basis gaussian says that it is FastKAN)"
+        )
+    reading.doubts += [doubt] * bool(doubt and not basis and doubt not in reading.doubts)
 
 
 def _width(reading: Reading, at: str, centres: Float64) -> float:

@@ -1,6 +1,6 @@
 """Puts the user's columns and scaling round a network."""
 
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,8 +13,24 @@ from kan2c.options import ImportOptions, flag
 _IDLE = {"mean": 0.0, "std": 1.0}
 
 
-def wrap(layers: list[Layer], options: ImportOptions, assumptions: list[str]) -> list[Layer]:
+class Interface(NamedTuple):
     """The model sees (x[columns] - mean) / std, and the caller gets y * std + mean."""
+
+    columns: Columns
+    before: Affine
+    after: Affine
+
+    def around(self, layers: list[Layer]) -> list[Layer]:
+        return [self.columns, self.before, *layers, self.after]
+
+    def users_rows(self, seen: Float64) -> Float64:
+        """The rows that make the model see these. Columns that it ignores are zero."""
+        rows = np.zeros((len(seen), self.columns.inputs))
+        rows[:, self.columns.kept] = (seen - self.before.offset) / self.before.scale
+        return rows
+
+
+def interface(layers: list[Layer], options: ImportOptions, assumptions: list[str]) -> Interface:
     columns = _columns(layers[0].inputs, options, assumptions)
     input_mean, input_std = (_for_kept(options, f"input_{name}", columns) for name in _IDLE)
     outputs = [layers[-1].outputs]
@@ -22,7 +38,7 @@ def wrap(layers: list[Layer], options: ImportOptions, assumptions: list[str]) ->
     if not input_std.all():
         raise Kan2cError("--input-std has a zero.", "Give 1 for a column that is not scaled.")
     scaling = Affine(1 / input_std, -input_mean / input_std)
-    return [columns, scaling, *layers, Affine(output_std, output_mean)]
+    return Interface(columns, scaling, Affine(output_std, output_mean))
 
 
 def _columns(needed: int, options: ImportOptions, assumptions: list[str]) -> Columns:

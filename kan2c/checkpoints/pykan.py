@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from kan2c import limits
 from kan2c.arrays import Float64, Indices
@@ -34,6 +35,7 @@ def read(reading: Reading, config_file: Path | None) -> list[Layer]:
         layers += added
         nodes.append(added[-1].outputs)
     nodes.insert(0, layers[0].inputs)
+    reading.may_have_lost_columns = config.was_rebuilt
     if config.width is not None and _node_counts(config.width) != nodes:
         raise Kan2cError(
             f"its config file describes another model than its weights, whose shape is {nodes}.",
@@ -144,7 +146,30 @@ def _formulas(
                 f"{printable(error.args[0])}, whose definition is not in the file.",
                 "Fix it to one of pykan's 29 built-in functions, or unfix it.",
             ) from error
+    _check_functions(reading, at, choice)
     return [Formulas(tuple(SYMBOLIC.values()), choice, np.stack([a, b, c * mask, d * mask]))]
+
+
+def _check_functions(reading: Reading, at: str, choice: Indices) -> None:
+    """pykan lets a user give a built-in name another function, which only a live model shows."""
+    live, functions = reading.attribute(at, "funs"), [*SYMBOLIC.values()]
+    if live is None:
+        reading.assume("its symbolic functions are pykan's own, and none was redefined")
+        return
+    x = np.array([-2.3, -0.8, -0.35, 0.15, 0.6, 0.9, 1.7])
+    for source, target in np.argwhere(choice >= 0):
+        function = functions[choice[source, target]]
+        try:
+            with np.errstate(all="ignore"):
+                actual = live[target][source](torch.from_numpy(x))
+                is_same = np.allclose(actual, function(x), equal_nan=True)
+        except Exception:  # the user's code
+            is_same = False
+        if not is_same:
+            raise Kan2cError(
+                f"its symbolic function {function.name} is not pykan's own, but was redefined.",
+                "Fix the edge to one of pykan's 29 built-in functions, or unfix it.",
+            )
 
 
 def _flat_layer(

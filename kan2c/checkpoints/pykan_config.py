@@ -10,7 +10,7 @@ import yaml
 
 from kan2c import limits
 from kan2c.checkpoints.reading import Reading
-from kan2c.checkpoints.stand_ins import StandIn, stand_in
+from kan2c.checkpoints.stand_ins import StandIn, qualified_name, stand_in
 from kan2c.errors import Kan2cError, printable
 
 
@@ -23,6 +23,12 @@ class PykanConfig:
     mult_arity: Any = None
     symbolic_enabled: bool = True
     function_names: dict[int, Any] = field(default_factory=dict)  # by layer, [output][input]
+    base_name: Any = None
+
+    @property
+    def was_rebuilt(self) -> bool:
+        """prune_input passes the base function on in place of its name, which is its one trace."""
+        return qualified_name(self.base_name)[1] in ("SiLU", "Identity", "<lambda>")
 
 
 class _InertLoader(yaml.CSafeLoader):
@@ -70,6 +76,7 @@ def from_file(path: Path) -> PykanConfig:
         saved = yaml.load(text, _InertLoader)
         return PykanConfig(
             base=saved.get("base_fun_name"),
+            base_name=saved.get("base_fun_name"),
             width=saved["width"],
             mult_arity=saved.get("mult_arity"),
             symbolic_enabled=bool(saved["symbolic_enabled"]),
@@ -91,6 +98,7 @@ def from_module(reading: Reading, depth: int) -> PykanConfig:
         reading.module(f"act_fun.{layer}.base_fun.")
     return PykanConfig(
         base=reading.attribute("", "base_fun"),
+        base_name=reading.attribute("", "base_fun_name"),
         mult_arity=reading.attribute("", "mult_arity"),
         symbolic_enabled=reading.attribute("", "symbolic_enabled") in (None, True),
         function_names={

@@ -25,6 +25,8 @@ class Reading:
     prefix: str
     options: ImportOptions
     assumptions: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # these need a check against real outputs
+    may_have_lost_columns: bool = False
     _used: set[str] = field(default_factory=set)
 
     def assume(self, assumption: str) -> None:
@@ -52,7 +54,7 @@ class Reading:
             wanted = ", ".join("n" if length is None else str(length) for length in shape)
             raise Kan2cError(
                 f"{self.label(name)} has shape {list(tensor.shape)}, where [{wanted}] fits.",
-                "It may come from a fork or a damaged file; save it with the original library.",
+                "kan2c does not read this variant of the layer, which may come from a fork.",
             )
         if tensor.is_meta or tensor.is_complex() or tensor.is_quantized or tensor.is_sparse:
             raise Kan2cError(
@@ -111,14 +113,11 @@ class Reading:
         }
         if not unknown:
             return
-        if any(name.startswith(self.prefix) for name in unknown):
-            remedy = "Save a model made of pykan, efficient-kan or FastKAN layers alone."
-        else:
-            remedy = f"To compile only the KAN, pass --key {printable(self.prefix[:-1])}."
         raise Kan2cError(
             f"it has unknown {'tensors' if unknown.keys() <= tensors.keys() else 'modules'}: "
             f"{listed(unknown.values())}.",
-            f"Leaving them out would change the output. {remedy}",
+            "Leaving them out could change the output. From a file, kan2c reads models that are "
+            "made of pykan, efficient-kan or FastKAN layers alone.",
         )
 
 

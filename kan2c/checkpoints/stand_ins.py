@@ -20,10 +20,12 @@ class StandIn:
 def stand_in(qualified_name: str) -> type:
     """An empty class that answers to `module.Name`."""
     module, _, name = qualified_name.replace("\0", "").rpartition(".")
-    if name.lower().endswith("dict") and not module.startswith("torch"):
-        # torch's restricted loader fills real dictionaries only.
-        return type(name, (), {"__new__": lambda *_: OrderedDict()})
     return type(name, (StandIn,), {"__module__": module})
+
+
+def container_stand_in(name: str, is_mapping: bool) -> type:
+    """torch's restricted loader fills only real lists and dictionaries, so this makes one."""
+    return type(name, (), {"__new__": lambda *_: OrderedDict() if is_mapping else []})
 
 
 def qualified_name(value: Any) -> tuple[str, str]:

@@ -20,7 +20,9 @@ from kan2c.cli.parameters import (
     emulator_options,
     epsilon_option,
     given,
+    input_range_option,
     json_option,
+    overwrite_option,
     parsed,
     size,
 )
@@ -28,6 +30,7 @@ from kan2c.cli.run import run
 from kan2c.cli.simplify import prune, symbolic
 from kan2c.cli.train import train
 from kan2c.errors import Kan2cError, listed, printable
+from kan2c.signals import exiting_cleanly
 from kan2c.targets import TARGETS
 
 _size = parsed(size, "bytes, such as 4096, 24K or 1M")
@@ -36,7 +39,8 @@ _size = parsed(size, "bytes, such as 4096, 24K or 1M")
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with exiting_cleanly():
+                return super().invoke(ctx)
         except Kan2cError as error:
             raise click.ClickException(str(error)) from error
         except MemoryError as error:
@@ -93,9 +97,16 @@ main.add_command(symbolic)
     "score gives each edge exactly its Q linear pieces.",
 )
 @click.option(
-    "--calibrate", metavar="DATA", help="Input rows, for the ranges of integers and of Q."
+    "--data",
+    metavar="FILE",
+    help="Inputs and the model's own outputs, to check the import on before anything is written.",
 )
+@click.option(
+    "--calibrate", metavar="FILE", help="Input rows, for lossy code.  [default: those of --data]"
+)
+@input_range_option
 @epsilon_option
+@overwrite_option("another model in DIR")
 @import_options
 def compile(model: str, output: str | None, name: str | None, **options: Any) -> None:
     """Turn a kan2c model, or a pykan, efficient-kan or FastKAN checkpoint into C and NumPy."""

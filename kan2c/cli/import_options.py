@@ -14,8 +14,13 @@ def _scaling(name: str, help: str) -> Callable[[Command], Command]:
 
 def import_options(command: Command) -> Command:
     options = [
-        click.option("--key", help="Which KAN, where a file holds several or holds more."),
+        click.option("--key", help="Which KAN, where a file holds several."),
         click.option("--base", metavar="NAME", help="Base function: silu, identity, zero, gelu..."),
+        click.option(
+            "--basis",
+            type=click.Choice(["gaussian"]),
+            help="Says that it is FastKAN, not FasterKAN.",
+        ),
         click.option("--rbf-width", type=float, help="FastKAN's denominator."),
         click.option(
             "--layer-norm/--no-layer-norm", default=None, help="Whether FastKAN was run with it."

@@ -16,11 +16,20 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 epsilon_option = click.option(
     "--epsilon", type=float, help="The error that Q allows.  [default: 0.01]"
 )
+input_range_option = click.option(
+    "--input-range",
+    metavar="LOW:HIGH[,...]|grid",
+    help="Where there are no rows: the inputs' range, once or for each column.",
+)
 format_option = click.option(
     "--format",
     type=click.Choice(list(RAW_FORMATS)),
     help="Of a raw capture.  [default: its extension]",
 )
+
+
+def overwrite_option(what: str) -> Callable[[Command], Command]:
+    return click.option("--overwrite", is_flag=True, help=f"Replace {what}.")
 
 
 def stacked(options: Sequence[Callable[[Command], Command]], command: Command) -> Command:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import kan2c
-from kan2c.cli.parameters import format_option, given
+from kan2c.cli.parameters import format_option, given, overwrite_option
 from kan2c.errors import printable
 
 
@@ -18,12 +18,13 @@ from kan2c.errors import printable
 @format_option
 @click.option("--gain", type=float, help="For the samples.  [default: to the model's level]")
 @click.option(
-    "--modulation", type=click.Choice(["bpsk", "qpsk"]), help="[default: by the power in Q]"
+    "--modulation", type=click.Choice(["bpsk", "qpsk"]), help="[default: by what Q holds]"
 )
 @click.option("--soft", is_flag=True, help="Write log P(0) / P(1) in place of bits.")
-@click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
+@click.option("--force", is_flag=True, help="Decode what does not fit the constellation.")
+@overwrite_option("the output if it exists")
 def run(directory: str, capture: str, **options: Any) -> None:
-    """Detect or decode a SigMF, .npy or raw recording of symbol-rate samples."""
+    """Detect or decode a SigMF, WAV, .npy or raw recording of symbol-rate samples."""
     result = kan2c.run(directory, capture, **given(options))
     click.echo(f"Wrote {result.count:,} {result.unit} to {printable(result.output, 500)}")
     click.echo(f"The gain was {result.gain:.6g}, and {result.saturated:,} values saturated.")

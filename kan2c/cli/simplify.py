@@ -7,7 +7,14 @@ import click
 
 import kan2c
 from kan2c.cli.import_options import import_options
-from kan2c.cli.parameters import Command, epsilon_option, given, stacked
+from kan2c.cli.parameters import (
+    Command,
+    epsilon_option,
+    given,
+    input_range_option,
+    overwrite_option,
+    stacked,
+)
 from kan2c.errors import printable, require
 
 _MOST_EDGES_SHOWN = 40
@@ -20,8 +27,9 @@ def _shared_options(command: Command) -> Command:
         click.option(
             "--data",
             metavar="FILE",
-            help="Input rows to measure on.  [default: the model's channel, else its grid]",
+            help="Input rows to measure on.  [default: the model's channel, or pykan's cache]",
         ),
+        input_range_option,
         click.option(
             "--budget",
             type=float,
@@ -29,6 +37,7 @@ def _shared_options(command: Command) -> Command:
             "or of the outputs' spread [0.01].",
         ),
         click.option("--force", is_flag=True, help="Measure the error, but ignore the budget."),
+        overwrite_option("a model that was not made from MODEL by this command"),
     ]
     return stacked(options, command)
 

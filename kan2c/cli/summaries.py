@@ -14,6 +14,13 @@ _LAYER_COSTS = (
     "score {nonlinearity_score:,}; {stored_pieces:,} stored pieces; "
     "{multiply_adds:,} multiply-adds of {operations:,} operations"
 )
+_ORIGINS = {
+    "data": "your data",
+    "example": "the model's saved batch",
+    "channel": "the model's channel",
+    "range": "your range",
+    "grid": "the model's grid",
+}
 _CALLS = {
     "values": (
         "{m}_input_t x[{inputs}]; {m}_output_t y[{outputs}]; {m}_run(x, y);",
@@ -47,7 +54,13 @@ def _title(facts: dict[str, Any]) -> str:
 
 
 def _assumptions(facts: dict[str, Any]) -> list[tuple[str, str]]:
-    return [("Assumed", assumption) for assumption in facts["assumptions"]]
+    rows = [("Assumed", assumption) for assumption in facts["assumptions"]]
+    rows += [("In doubt", doubt) for doubt in facts["doubts"]]
+    if facts["checked_against"]:
+        rows.append(("Import", f"checked against {facts['checked_against']}"))
+    elif not facts["library"].startswith("kan2c"):
+        rows.append(("Import", "not checked against your outputs; `compile --data FILE` does that"))
+    return rows
 
 
 def _costs(facts: dict[str, Any]) -> list[tuple[str, str]]:
@@ -95,7 +108,8 @@ def compilation(report: dict[str, Any], model: str, directory: Path) -> str:
     rows = [
         *_assumptions(report),
         *(_choices(report) if "budget" in report else _float_errors(report)),
-        *([("Pieces", report["lowering_error"])] if "lowering_error" in report else []),
+        *_pieces(report),
+        *([("Judged on", report["judged_on"])] if "judged_on" in report else []),
         *_costs(report),
         ("Wrote", f"{name}.h, {name}.c, {name}.py, {name}_test.c and more in {folder}"),
         ("C", in_c.format(m=name, **report)),
@@ -105,18 +119,26 @@ def compilation(report: dict[str, Any], model: str, directory: Path) -> str:
     return f"{_title(report)}\n{_aligned(rows)}"
 
 
+def _pieces(report: dict[str, Any]) -> list[tuple[str, str]]:
+    if "lowering_error" not in report:
+        return []
+    budget = f", for a budget of {report['lowering_budget']}" * bool(report["lowering_budget"])
+    return [("Pieces", f"epsilon {report['epsilon']:g}{budget}: {report['lowering_error']}")]
+
+
 def _needs_data(report: dict[str, Any]) -> bool:
-    return not (report["channel"] or report.get("budget_holds_everywhere", True))
+    is_general = report["channel"] or report.get("budget_holds_everywhere", True)
+    return not is_general and report["calibration"] == "data"
 
 
 def _choices(report: dict[str, Any]) -> list[tuple[str, str]]:
     low, high = zip(*report["input_range"], strict=True)
-    source = {"data": "your data"}.get(
-        report["calibration"], f"the model's {report['calibration']}"
-    )
+    source = _ORIGINS[report["calibration"]]
     same = len({*low}) == len({*high}) == 1
     span = f"{low[0]:.4g} to {high[0]:.4g}" if same else "a range for each column"
-    where = " on inputs like your data" * _needs_data(report)
+    where = f" on inputs like {source}" * (
+        not (report["channel"] or report["budget_holds_everywhere"])
+    )
     return [
         *(
             ("Layer", f"{layer['inputs']} -> {layer['outputs']}: {layer['compiled_form']}")

@@ -16,6 +16,7 @@ from kan2c.cli.parameters import (
     ftn_options,
     given,
     numbers,
+    overwrite_option,
     stacked,
 )
 from kan2c.errors import printable
@@ -28,6 +29,7 @@ def _training_options(command: Command) -> Command:
     recipes = click.Choice(["best", "paper"])
     options = [
         click.option("-o", "--output", metavar="MODEL", required=True, help="The file to write."),
+        overwrite_option("a model that was not trained with these settings"),
         click.option("--recipe", type=recipes, help="Sets the options below.  [default: best]"),
         click.option("--steps", type=COUNT),
         click.option("--batch", type=int),

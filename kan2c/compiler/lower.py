@@ -1,6 +1,7 @@
 """Turns a network into a float32 program that is exact up to rounding."""
 
 from dataclasses import replace
+from typing import assert_never
 
 import numpy as np
 
@@ -32,7 +33,7 @@ from kan2c.network.functions import SYMBOLIC, X
 from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products, WithNormalised
 from kan2c.network.pieces import Pieces, PiecewiseEdges
 from kan2c.network.staged import Staged
-from kan2c.network.terms import Base, Formulas, Gaussians, Splines
+from kan2c.network.terms import Base, Formulas, Gaussians, Splines, Term
 
 # Up to here a layer's sums fit in registers, and its own polynomials beat a shared basis.
 NARROW_OUTPUTS = 16
@@ -118,10 +119,21 @@ class _Builder:
     def edges(self, layer: Edges, x: Vector) -> _Total:
         formulas = layer.term(Formulas)
         total: _Total = _single(layer.bias + (formulas.constants if formulas else 0))
-        shared = [t for t in layer.terms if isinstance(t, Splines | Base) and t.present().any()]
+        shared: list[Term] = []
+        gaussians = None
+        for term in layer.terms:
+            match term:
+                case Splines() | Base():
+                    shared += [term] * bool(term.present().any())
+                case Gaussians():
+                    gaussians = term
+                case Formulas():
+                    pass
+                case _:
+                    assert_never(term)
         if shared:
             total = self.splines_and_base(replace(layer, terms=tuple(shared)), x, total)
-        if (gaussians := layer.term(Gaussians)) and gaussians.present().any():
+        if gaussians and gaussians.present().any():
             total = self.gaussians(gaussians, x, total)
         return self.formulas(formulas, x, total) if formulas else total
 

@@ -21,13 +21,16 @@ ARRAY_ERRORS = (
     *(tokenize.TokenError, zipfile.BadZipFile, zlib.error),
 )
 _INDEX = re.compile(r"|#|id|idx|index|row|unnamed: ?0", re.I)
-_INPUT = re.compile(r"(?:x|in|input)[ _\[]?(\d{0,9})\]?", re.I)
-_OUTPUT = re.compile(r"(?:y|out|output|target|label|prediction)[ _\[]?(\d{0,9})\]?", re.I)
+INPUT_HEADING = re.compile(r"(?:x|in|input)[ _\[]?(\d{0,9})\]?", re.I)
+OUTPUT_HEADING = re.compile(r"(?:y|out|output|target|label|prediction)[ _\[]?(\d{0,9})\]?", re.I)
 
 
 @contextlib.contextmanager
-def opened(path: Path, needs: str) -> Iterator[Mapping[str, np.ndarray]]:
-    """Errors within the block are put down to the file, each row of which `needs` something."""
+def opened(path: Path, needs: str) -> Iterator[tuple[Mapping[str, np.ndarray], list[str]]]:
+    """Its arrays, and a table's headings.
+
+    Errors within the block are put down to the file, each row of which `needs` something.
+    """
     label, suffix = printable(path, 500), path.suffix.lower()
     damage = ARRAY_ERRORS if suffix in (".npy", ".npz") else ()
     try:
@@ -35,10 +38,12 @@ def opened(path: Path, needs: str) -> Iterator[Mapping[str, np.ndarray]]:
         if suffix == ".npz":
             limits.DATA_BYTES.check_unpacked(path)
             with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-                yield archive
+                yield archive, []
+        elif suffix == ".npy":
+            yield {"x": np.lib.format.open_memmap(path, "r")}, []
         else:
-            is_array = suffix == ".npy"
-            yield {"x": np.lib.format.open_memmap(path, "r") if is_array else read_table(path)}
+            values, headings = read_table(path)
+            yield {"x": values}, headings
     except OSError as error:
         raise Kan2cError(f"cannot read {label}: {error.strerror or 'it is damaged'}.") from error
     except damage as error:
@@ -51,14 +56,14 @@ def opened(path: Path, needs: str) -> Iterator[Mapping[str, np.ndarray]]:
 
 
 def read_array(path: Path, needs: str) -> np.ndarray:
-    with opened(path, needs) as arrays:
+    with opened(path, needs) as (arrays, _):
         require(len(arrays) == 1, f"it holds {len(arrays)} arrays, not one.")
         values = np.array(*arrays.values())
         require(values.dtype.kind in "biufc", "it holds no numbers.")
         return values
 
 
-def read_table(path: Path) -> Float64:
+def read_table(path: Path) -> tuple[Float64, list[str]]:
     """Without an index, columns of words or empty columns; in the order that the headings give."""
     from kan2c.data.tables import Table  # pandas is slow to import
 
@@ -77,17 +82,20 @@ def read_table(path: Path) -> Float64:
         del names[0]
     order = _ordered(names)
     rows = [[table.numbers(piece, c, f"column {c + 1}") for c in order] for piece in pieces]
-    return np.hstack(rows).T
+    return np.hstack(rows).T, [names[column] for column in order]
 
 
 def _ordered(names: dict[int, str]) -> list[int]:
     """Outputs last, and numbered headings by their number. After an x, a y may be an input."""
     lower = [name.lower() for name in names.values()]
     has_axes = ("x", "y") in itertools.pairwise(lower)
-    outputs = [c for c, name in names.items() if _OUTPUT.fullmatch(name)]
+    outputs = [c for c, name in names.items() if OUTPUT_HEADING.fullmatch(name)]
     outputs = [c for c in outputs if not (has_axes and names[c].lower() == "y")]
     order = []
-    for columns, pattern in [([c for c in names if c not in outputs], _INPUT), (outputs, _OUTPUT)]:
+    for columns, pattern in [
+        ([c for c in names if c not in outputs], INPUT_HEADING),
+        (outputs, OUTPUT_HEADING),
+    ]:
         numbers = {c: int(m[1] or 0) for c in columns if (m := pattern.fullmatch(names[c]))}
         order += sorted(columns, key=numbers.__getitem__) if [*numbers] == columns else columns
     return order

@@ -16,7 +16,7 @@ _HEAD_LINES, _HEAD_CHARACTERS = 2000, 1 << 23
 _PIECE_CELLS = 1 << 21
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _MISSING = re.compile(r"#N/A|#[A-Z/0]+[!?]|(?i:n/a|null)|NA")  # a number's place, never a heading
-_DATE_OR_TIME = re.compile(r"\d+([-/:.])\d+\1\d+")
+_DATE_OR_TIME = re.compile(r"\d+([-/:.])\d+\1\d+|\d{8}T\d{6}")
 _STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
 
 Piece = Any  # a data frame, whose columns are numbered from 0 and whose index is the line

@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from kan2c.arrays import Float64
 from kan2c.backends.c_source import CSource
 from kan2c.backends.numpy_source import numpy_source
 from kan2c.budget import judges
+from kan2c.budget.inputs import Inputs
 from kan2c.budget.judges import Behaviour, Outcome
 from kan2c.choices import INTEGERS
 from kan2c.compiled import load_module
@@ -54,26 +54,25 @@ class Choice:
     calibration: Calibration
 
 
-def choose(model: Model, settings: Settings, data: Float64 | None) -> Choice | None:
+def choose(inputs: Inputs, settings: Settings) -> Choice | None:
     """Without a precision, either will do, and None means that neither holds.
 
     If nothing holds within the limits, the result is the smallest program that holds.
     """
-    precision, budget = settings.precision, settings.budget
+    model, precision, budget = inputs.model, settings.precision, settings.budget
     precisions = [precision] if precision else INTEGERS
     default = judges.CHANGED if model.task else _PEAK_ERROR[precisions[-1]]
     allowed = budget or (judges.EXTRA_ERRORS if model.link else default)
     shares = [1.0] if budget or model.link else _AIMS
     tried: list[Choice] = []
-    for calibration in calibrations(model, data):
-        search = _Search(calibration, allowed, settings)
-        rounds: list[tuple[Callable[[str], list[_Plan]], float]]
-        rounds = [(search.fitting, share) for share in shares]
-        rounds += [(search.small, 1)] * bool(settings.limits)
-        for plans, share in rounds:
+    searches = functools.cache(lambda calibration: _Search(calibration, allowed, settings))
+    rounds = [(False, share) for share in shares] + [(True, 1.0)] * bool(settings.limits)
+    for step in zip(*(calibrations(inputs, each) for each in precisions), strict=True):
+        for smallest, share in rounds:
             best = None
-            for each in precisions:
-                cheaper = [plan for plan in plans(each) if not best or plan.cost <= best.cost]
+            for each, search in zip(precisions, map(searches, step), strict=True):
+                plans = search.small(each) if smallest else search.fitting(each)
+                cheaper = [plan for plan in plans if not best or plan.cost <= best.cost]
                 for choice in _search(cheaper, functools.partial(search.measured, each), share):
                     tried.append(choice)
                     best = choice if choice.outcome.cost <= share else best
@@ -82,7 +81,7 @@ def choose(model: Model, settings: Settings, data: Float64 | None) -> Choice | N
     if precision is None:
         return None
     closest = min(tried, key=lambda choice: choice.outcome.cost)
-    remedies = ["narrow the input range with --calibrate"] * (data is None and not model.link)
+    remedies = ["give real inputs with --calibrate"] * (inputs.origin in ("range", "grid"))
     remedies += ["drop --lowering dense"] * (settings.lowering == "dense")
     remedies += [f"use --precision {'int16' if precision == 'int8' else 'float32'}"]
     raise Kan2cError(
@@ -97,11 +96,14 @@ class _Search:
         self._target, self._limits = settings.target, settings.limits
         self._dense = settings.lowering == "dense"
         self._calibration, self._budget, model = calibration, budget, calibration.model
-        rows = np.vstack(calibration.rows(Purpose.FITTING))
+        self._span = calibration.span
+        rows = np.vstack([each.x for each in calibration.rows(Purpose.FITTING)])
         rows = rows[np.random.default_rng(0).permutation(len(rows))]
         # On small matrices, LAPACK's threads gain nothing and are slow on a busy machine.
         with threadpool_limits(1):
-            self._stages = survey(model, calibration.span, rows, calibration.everywhere)
+            self._stages = survey(
+                model, self._span, rows, calibration.everywhere, calibration.reaches()
+            )
         self._forms = {
             number: Forms(stage, _reader(model, stage is self._stages[-1]), self._target)
             for number, stage in enumerate(self._stages)
@@ -128,7 +130,7 @@ class _Search:
         offers = [[f for f in forms if f.table_bytes < most] for forms in self._offers(precision)]
         plans = {plan.forms: plan for price in _BYTE_PRICES for plan in _plans(offers, price)}
         fitting = [plan for plan in plans.values() if self._fits(precision, plan)]
-        costs, errors = np.array([(plan.cost, plan.error) for plan in fitting]).reshape(-1, 2).T
+        costs, errors = np.array([(p.cost, p.error) for p in fitting], float).reshape(-1, 2).T
         return [fitting[index] for index in _frontier(costs, errors)]
 
     def _fits(self, precision: str, plan: _Plan) -> bool:
@@ -138,7 +140,7 @@ class _Search:
         return not self._limits.exceeded(source.memory())
 
     def _lowered(self, precision: str, plan: _Plan) -> tuple[Program, Wrapper | None]:
-        model, span = self._calibration.model, self._calibration.span
+        model, span = self._calibration.model, self._span
         program = lower(model, span, precision, self._stages, plan.forms)
         return program, wrap(model.task, program)
 
@@ -174,7 +176,7 @@ def _plans(offers: list[list[Form]], byte_price: float) -> list[_Plan]:
     return plans
 
 
-def _frontier(costs: Float64, errors: Float64) -> Iterator[int]:
+def _frontier(costs: np.ndarray, errors: np.ndarray) -> Iterator[int]:
     """By rising cost, where that buys a clearly lower error."""
     least = math.inf
     for index in np.lexsort([errors, costs]):

@@ -6,37 +6,52 @@ from typing import Any
 import numpy as np
 
 from kan2c import limits
+from kan2c.arrays import Float64
 from kan2c.backends.c_source import CSource
+from kan2c.budget.inputs import Inputs, any_inputs
+from kan2c.budget.samples import fitting_rows
 from kan2c.compiler.cascade import Cascade
 from kan2c.compiler.lower import check_size, lower
 from kan2c.compiler.program import Sum
 from kan2c.compiler.tasks import wrap
-from kan2c.driver.chooser import Choice, choose
+from kan2c.driver.chooser import choose
 from kan2c.driver.settings import Settings
 from kan2c.errors import Kan2cError
 from kan2c.integer.cascade import largest_sum
 from kan2c.integer.kernels import BoundedSum
-from kan2c.model import Detector, Model
+from kan2c.model import Detector
 from kan2c.network.layers import Edges, Layer
 from kan2c.network.probes import input_range
 from kan2c.radio.links import link_to_plain
-from kan2c.symbolic.piecewise import to_pieces
-from kan2c.symbolic.score import LayerScore, Scoring, score_layers
+from kan2c.symbolic.piecewise import piece_model
+from kan2c.symbolic.score import EPSILON, LayerScore, Scoring, score_layers
+
+
+def _users_rows(inputs: Inputs) -> Float64 | None:
+    if inputs.origin == "range":
+        return fitting_rows(inputs)
+    return inputs.rows if inputs.origin == "data" else None
 
 
 class Compilation:
     """`lowered` is what the program stands for: the model, or its linear pieces."""
 
-    def __init__(self, model: Model, name: str, settings: Settings, scoring: Scoring) -> None:
-        self.model, self.name, self.settings, self.scoring = model, name, settings, scoring
-        self.lowering, target = settings.lowering, settings.target
+    def __init__(
+        self, inputs: Inputs, name: str, settings: Settings, on_grid: bool = False
+    ) -> None:
+        """With `on_grid`, the score is taken over the splines' grids."""
+        model, target = inputs.model, settings.target
+        self.model, self.inputs, self.name, self.settings = model, inputs, name, settings
+        self.lowering, self.pieced = settings.lowering, None
         if not settings.chooses(model):
             check_size(model.network)  # before the score, which takes long on such a model
-        self.scores = score_layers(model, scoring)
-        self.lowered = to_pieces(model, self.scores) if self.lowering == "score" else model
-        self.choice: Choice | None = None
-        if settings.chooses(model):
-            self.choice = choose(model, settings, scoring.data)
+        if self.lowering == "score":
+            self.pieced = pieced = piece_model(inputs, settings.epsilon, settings.budget)
+            self.lowered, self.scores, self.epsilon = pieced.model, pieced.scores, pieced.epsilon
+        else:
+            self.lowered, self.epsilon = model, settings.epsilon or EPSILON
+            self.scores = score_layers(model, Scoring(self.epsilon, _users_rows(inputs), on_grid))
+        self.choice = choose(inputs, settings) if settings.chooses(model) else None
         if self.choice:
             self.program = self.choice.program
         else:
@@ -73,11 +88,13 @@ class Compilation:
             "outputs": model.network.outputs,
             "layers": layers,
             "assumptions": list(model.assumptions),
+            "checked_against": model.checked_against,
+            "doubts": list(model.doubts),
             "options": model.options,
             "precision": self.program.precision,
             "target": self.settings.target.name,
             "lowering": self.lowering,
-            "epsilon": self.scoring.epsilon,
+            "epsilon": self.epsilon,
             "nonlinearity_score": sum(score.total for score in self.scores),
             "stored_pieces": sum(layer["stored_pieces"] for layer in layers),
             "multiply_adds": sum(layer["multiply_adds"] for layer in layers),
@@ -85,14 +102,30 @@ class Compilation:
             "operations_by_kind": dict(sorted(operations.items())),
             **asdict(self.c_source.memory()),
             **self._range_facts(),
+            **self._loss_facts(),
         }
+
+    def _loss_facts(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {}
+        if self.pieced:
+            facts = {
+                "lowering_error": self.pieced.outcome.text,
+                "lowering_budget": self.pieced.budget,
+            }
+        elif self.choice and (ranges := self.choice.calibration.output_ranges) is not None:
+            facts = {"output_ranges": [float(f"{size:.3g}") for size in ranges]}
+        if self.pieced or self.choice:
+            judged = any_inputs(self.model) if self.choice and self.model.link else self.inputs
+            facts |= {"calibration": self.inputs.origin, "judged_on": judged.describe()}
+        return facts
 
     def _range_facts(self) -> dict[str, Any]:
         if not (self.choice and self.program.reads):
-            return {"input_range": np.column_stack(input_range(self.model.network)).tolist()}
+            stated = self.inputs.stated
+            ends = input_range(self.model.network) if stated is None else stated
+            return {"input_range": np.transpose(ends).tolist()}
         return {
             "input_range": self.program.reads.real_range(self.program.inputs).tolist(),
-            "calibration": self.choice.calibration.source,
             "budget": self.choice.budget,
             "budget_holds_everywhere": self.choice.calibration.everywhere,
         }

@@ -1,5 +1,6 @@
 """What a compilation is asked for."""
 
+import math
 from dataclasses import dataclass, field
 
 from kan2c.backends.c_memory import Limits
@@ -17,6 +18,7 @@ class Settings:
     target: Target = TARGETS["host"]
     lowering: str = "auto"
     limits: Limits = field(default_factory=Limits)
+    epsilon: float | None = None
 
     def __post_init__(self) -> None:
         require(
@@ -26,12 +28,13 @@ class Settings:
         known = self.precision in (None, *PRECISIONS)
         require(known, "the precision must be float32, int16 or int8.")
         check_budget(self.budget)
+        require(self.epsilon is None or 0 < self.epsilon < math.inf, "epsilon must be positive.")
         require(
-            self.lowering != "score" or (self.precision not in INTEGERS and self.budget is None),
-            "--lowering score is float32 with no budget, so that its pieces are the score's.",
+            self.lowering != "score" or self.precision not in INTEGERS,
+            "--lowering score is float32, so that its pieces are the score's.",
         )
         require(
-            self.precision != "float32" or self.budget is None,
+            self.precision != "float32" or self.budget is None or self.lowering == "score",
             "float32 code is faithful, so it has no use for --budget.",
         )
 

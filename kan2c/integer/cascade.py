@@ -6,7 +6,7 @@ import numpy as np
 
 from kan2c.compiler.cascade import Bend, Cascade, filters
 from kan2c.integer import routines
-from kan2c.integer.kernels import LARGEST_NODE, LARGEST_SUM
+from kan2c.integer.kernels import LARGEST_NODE, LARGEST_SUM, check_bound
 from kan2c.integer.routines import Width
 from kan2c.integer.sums import whole
 from kan2c.integer.words import Builder, Span, Words
@@ -35,7 +35,7 @@ def cascade(builder: Builder, x: Words, layer: Staged) -> Words:
         stages.append(filters(layer, number, rounded))
     feature = routines.feature(x.width, _LINE_BITS, signed=True)
     kernel = Cascade(x.vector, feature, routines.TAP, tuple(stages), tuple(bends), layer.inputs - 1)
-    assert largest_sum(kernel) <= LARGEST_SUM
+    check_bound(largest_sum(kernel), LARGEST_SUM, "a stage's sum")
     return builder.add(kernel, Width(32, within=True), Span(np.zeros(1), np.full(1, 2**31 / gain)))
 
 

@@ -121,7 +121,7 @@ def expand(
         edges = layer.subset(inputs, np.arange(layer.outputs))
         with np.errstate(all="ignore"):
             values = edges.edge_values(span.centre[inputs] + np.outer(points, span.half[inputs]))
-        values = _tamed(values, *np.searchsorted(points, [seen.min(), seen.max()]))
+        values = _tamed(values, np.unique(np.rint((seen + 1) / 2 * (len(points) - 1)).astype(int)))
         extremes += [values.min(axis=0).sum(axis=0), values.max(axis=0).sum(axis=0)]
         if ranks_only:
             values -= values.mean(axis=2, keepdims=True)
@@ -154,10 +154,10 @@ def _density(seen: Float64, points: Float64, evenness: float) -> Float64:
     return np.asarray((1 - evenness) * smooth / smooth.sum() + evenness / len(points))
 
 
-def _tamed(values: Float64, first: int, last: int) -> Float64:
+def _tamed(values: Float64, seen: Indices) -> Float64:
     """A span has margins, where a formula may have a pole or no value. Neither may spoil the rest.
 
-    Inputs were seen from grid point `first` to `last`.
+    `seen` lists the grid points at which inputs were seen, in order.
     """
     if not (defined := np.abs(values) < 1e30).all():
         require(defined.any(axis=0).all(), "an edge has no value anywhere in its input's range.")
@@ -166,10 +166,10 @@ def _tamed(values: Float64, first: int, last: int) -> Float64:
         after = np.minimum.accumulate(np.where(defined, index, 2 * len(values))[::-1])[::-1]
         nearest = np.where(index - before <= after - index, before, after)
         values = np.take_along_axis(values, nearest, 0)
-    core = values[min(first, len(values) - 1) : last + 1]
+    core = values[seen]
     low, high = core.min(axis=0), core.max(axis=0)
     typical = max(np.median(high - low), np.median(np.abs(values - low)[:: len(values) // 16]))
-    room = 4 * np.maximum(high - low, typical) * len(values) / len(core)
+    room = 4 * np.maximum(high - low, typical) * len(values) / (seen[-1] - seen[0] + 1)
     return np.asarray(values.clip(low - room, high + room))
 
 

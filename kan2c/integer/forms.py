@@ -43,6 +43,11 @@ def _ladder(first: int, last: int, ratio: float) -> list[int]:
     return sorted({round(size) for size in np.geomspace(first, last, steps)})
 
 
+def _position_noise(segments: int) -> float:
+    """The share of a line's energy that is lost, since a place in a segment has only 12 bits."""
+    return 4 / min(ONE * segments, 1 << routines.CODE_BITS) ** 2
+
+
 class Forms:
     def __init__(self, stage: Stage, reader: Reader, target: Target) -> None:
         assert stage.expansion
@@ -74,6 +79,7 @@ class Forms:
         by_edge = np.square(self._full.coefficients).sum(axis=1) * self._full.importance
         for segments in self._segments:
             misses = (energies * self._refitted(segments)[1][self._full.groups]).sum(axis=1)
+            misses += wholes * _position_noise(segments)
             kept = (wholes > misses.mean()) | (np.arange(len(wholes)) == wholes.argmax())
             inputs = int(kept.sum())
             if (size := 4 * inputs * (segments + 1) * self._outputs) > _MOST_TABLE_BYTES:
@@ -97,7 +103,9 @@ class Forms:
                     error + by_edge[rows][~listed].sum(),
                     functools.partial(self._build_curves, segments, rows, listed),
                 )
-            if misses.sum() <= 1e-11 * wholes.sum():  # below the rounding of 16 bits
+            if (
+                misses.sum() <= (1e-11 + _position_noise(ONE)) * wholes.sum()
+            ):  # all that 16 bits give
                 return
 
     def _dropped(self, inputs: int) -> str:

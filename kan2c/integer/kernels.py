@@ -8,10 +8,19 @@ import numpy as np
 from kan2c.arrays import Indices, Int32
 from kan2c.compiler.arithmetic import Routine
 from kan2c.compiler.program import Kernel, Sum, Work
+from kan2c.errors import Kan2cError
 from kan2c.integer.routines import ONE, join
 
 LARGEST_SUM = 2**31 - 1
 LARGEST_NODE = 2**15 - 1
+
+
+def check_bound(size: float, limit: int, subject: str) -> None:
+    if not size <= limit:
+        raise Kan2cError(
+            f"{subject} in the integer code could reach {size:.3g}, and overflow at {limit:,}.",
+            "This is a fault in kan2c. Until it is fixed, use --precision float32.",
+        )
 
 
 def curve_bounds(nodes: np.ndarray) -> np.ndarray:
@@ -34,7 +43,7 @@ class BoundedSum(Sum):
     start: Int32
 
     def __post_init__(self) -> None:
-        assert self.bound <= LARGEST_SUM
+        check_bound(self.bound, LARGEST_SUM, "a sum")
 
     @property
     def bound(self) -> int:

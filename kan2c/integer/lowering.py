@@ -46,7 +46,7 @@ def lower(
             case Products():
                 x = builder.rescaled(_products(builder, x, stage.layer), stage.span)
             case WithNormalised():
-                x = builder.rescaled(_normalised(builder, x, stage.layer), stage.span)
+                x = builder.rescaled(_normalised(builder, x, stage.layer, stage.span), stage.span)
         if number + 1 == len(stages):
             if model.task and not isinstance(stage.layer, Edges | Staged):
                 x = builder.rescaled(x, x.span.around_zero(common=True))
@@ -86,16 +86,19 @@ def _products(builder: Builder, x: Words, layer: Products) -> Words:
     return builder.add(kernel, CODE, Span(0 * sizes, sizes))
 
 
-def _normalised(builder: Builder, x: Words, layer: WithNormalised) -> Words:
+def _normalised(builder: Builder, x: Words, layer: WithNormalised, wanted: Span) -> Words:
     n, ends = layer.inputs, x.span.centre + np.outer([-1, 1], x.span.half)
     require(
         n <= _MOST_NORMALISED, f"an integer layer norm takes at most {_MOST_NORMALISED} inputs."
     )
     x = builder.rescaled(x, Span.between(np.full(n, ends.min()), np.full(n, ends.max())))
     floor = int(np.clip(layer.epsilon * (n / x.step.mean()) ** 2, 1, 2**60))
-    unit = int(LARGEST_NODE / math.sqrt(n))
-    span = Span(
-        np.concatenate([x.span.centre, layer.bias]),
+    reach = (np.abs(wanted.centre[n:] - layer.bias) + wanted.half[n:]) / np.abs(layer.gain).clip(
+        1e-30
+    )
+    unit = int(LARGEST_NODE / np.clip(reach[layer.gain != 0].max(initial=1), 1, math.sqrt(n)))
+    span = Span(  # the kernel rounds down
+        np.concatenate([x.span.centre, layer.bias + layer.gain / unit / 2]),
         np.concatenate([x.span.half, layer.gain * 2 ** (CODE_BITS - 1) / unit]),
     )
     return builder.add(Standardise(x.vector, floor, unit), Width(CODE_BITS, within=False), span)

@@ -71,6 +71,11 @@ def locate(width: Width, segments: int) -> Routine:
     return _traced("locate", place, "x")
 
 
+def rounded_down(width: Width, segments: int) -> float:
+    """The mean share of a segment that `locate` loses, by dropping the low bits of a sum."""
+    return segments / (2 << CODE_BITS) * (1 - 1 / (1 << max(0, width.bits - CODE_BITS)))
+
+
 @functools.cache
 def line_entry(width: Width, segments: int) -> Routine:
     """One of a power of two of segments, and the weights of its value and its rise in one word."""

@@ -72,6 +72,7 @@ class Sums:
         return gains, Width(32, within=True), Span(self._centre, 2**31 / gains)
 
     def curves(self, builder: Builder, x: Words, nodes: Float64, kind: type[Curves]) -> Words:
+        nodes[..., 0] += nodes[..., 1] * routines.rounded_down(x.width, nodes.shape[1] - 1)
         middles = (nodes[..., 0].min(axis=1) + nodes[..., 0].max(axis=1)) / 2
         nodes[..., 0] -= middles[:, None]
         start = self.constant + middles.sum(axis=0) - self._centre

@@ -10,7 +10,7 @@ from kan2c.integer.expansion import Expansion, expand
 from kan2c.integer.words import Span
 from kan2c.model import Classifier, Detector, Model
 from kan2c.network.functions import ACTIVATIONS
-from kan2c.network.layers import Affine, Columns, Edges, Layer, Network
+from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, WithNormalised
 from kan2c.network.terms import Base
 
 _MARGIN = 0.15  # of a hidden value's measured range, on each side
@@ -26,13 +26,20 @@ class Stage:
     streams: bool = False  # its inputs are a window of one stream
 
 
-def survey(model: Model, span: Span, x: Float64, everywhere: bool) -> list[Stage]:
-    """With `everywhere`, inputs may be anywhere in `span`, not only where the rows of `x` are."""
+def survey(
+    model: Model, span: Span, x: Float64, everywhere: bool, reaches: list[tuple[Float64, float]]
+) -> list[Stage]:
+    """With `everywhere`, inputs may be anywhere in `span`, not only where the rows of `x` are.
+
+    The hidden values of each set of rows in `reaches` fit their spans too, with its margin.
+    """
     layers = model.network.layers
     seen = _values(layers, x)
+    covered = [(seen, _MARGIN), *((_values(layers, rows), margin) for rows, margin in reaches)]
     importances = _importances(model, seen)
     stages, first = [], True
     for number, layer in enumerate(layers):
+        outputs = [(values[number + 1], margin) for values, margin in covered]
         expansion, last, streams = None, number + 1 == len(layers), False
         if isinstance(layer, Affine):
             span = span.scaled(layer.scale, layer.offset)
@@ -49,10 +56,12 @@ def survey(model: Model, span: Span, x: Float64, everywhere: bool) -> list[Stage
                 ranks_only=last and isinstance(model.task, Classifier),
                 evenness=0.02 if model.task else 0.3,
             )
-            span = reach if first and everywhere else _measured(seen[number + 1], reach)
+            span = reach if first and everywhere else _measured(outputs, reach)
             span = _resolvable(span, reach, not last and _rectifies(layers[number + 1]))
+        elif isinstance(layer, WithNormalised):
+            span = _normalised(layer, span, outputs)
         else:
-            span = _measured(seen[number + 1], None)
+            span = _measured(outputs, None)
         first &= isinstance(layer, Affine | Columns)
         stages.append(Stage(layer, span, expansion, streams))
     return stages
@@ -91,13 +100,29 @@ def _importances(model: Model, seen: list[Float64]) -> list[Float64]:
     return importances[::-1]
 
 
-def _measured(y: Float64, reach: Span | None) -> Span:
-    low, high = y.min(axis=0), y.max(axis=0)
-    margin = _MARGIN * (high - low) + 1e-9 * np.abs(low) + 1e-30
-    ends = np.array([low - margin, high + margin])
+def _measured(outputs: list[tuple[Float64, float]], reach: Span | None) -> Span:
+    lows, highs = [], []
+    for y, share in outputs:
+        low, high = y.min(axis=0), y.max(axis=0)
+        margin = share * (high - low) + 1e-9 * np.abs(low) + 1e-30
+        lows.append(low - margin)
+        highs.append(high + margin)
+    ends = np.array([np.min(lows, axis=0), np.max(highs, axis=0)])
     if reach:
         ends = ends.clip(reach.centre - reach.half, reach.centre + reach.half)
     return Span.between(*ends)
+
+
+def _normalised(layer: WithNormalised, before: Span, outputs: list[tuple[Float64, float]]) -> Span:
+    """The inputs keep their spans. Once standardised, each may go as far as any other has."""
+    n, own = layer.inputs, _measured(outputs, None)
+    gain = np.where(layer.gain == 0, np.inf, layer.gain)
+    standard = np.vstack([(y[:, n:] - layer.bias) / gain for y, _ in outputs])
+    pooled = np.outer([standard.min(), standard.max()], layer.gain) + layer.bias
+    ends = np.vstack([pooled, own.centre[n:] + np.outer([-1, 1], own.half[n:])])
+    after = Span.between(ends.min(axis=0), ends.max(axis=0))
+    half = np.abs(before.half) + 1e-30
+    return Span(np.concatenate([before.centre, after.centre]), np.concatenate([half, after.half]))
 
 
 def _rectifies(layer: Layer) -> bool:

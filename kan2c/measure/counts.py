@@ -30,13 +30,26 @@ class Counts:
     def frame_interval(self) -> Interval:
         return _clopper_pearson(self.frame_errors, self.frames)
 
-    def bit_interval(self, burst_if_none: int) -> Interval:
-        """Errors come in bursts, so the counts are first divided by the variance that this adds."""
-        burst = float(burst_if_none)
-        if self.bit_errors:
-            spread = self.squared_bit_errors / self.bit_errors - self.bit_errors / self.frames
-            burst = max(1.0, spread / max(0.5, 1 - self.bit_errors / self.bits))
-        return _clopper_pearson(self.bit_errors / burst, self.bits / burst)
+    def bit_interval(self, longest_burst: int) -> Interval:
+        """Errors come in bursts, so the counts are first divided by the variance that this adds.
+
+        A few bursts say little of how long one can be. So, as in Fay and Feuer's interval for
+        weighted counts, the upper end allows for one more of `longest_burst` errors.
+        """
+        errors, squares = self.bit_errors, self.squared_bit_errors
+        low = 0.0
+        if errors:
+            burst = self._burst(errors, squares)
+            low = _clopper_pearson(errors / burst, self.bits / burst)[0]
+        unseen = max(longest_burst, self._burst(errors, squares) if errors else 1)
+        burst = self._burst(errors + unseen, squares + unseen**2)
+        high = _clopper_pearson(max(0, (errors + unseen) / burst - 1), self.bits / burst)[1]
+        return low, high
+
+    def _burst(self, errors: float, squares: float) -> float:
+        """The variance of the count, over that of as many independent errors."""
+        spread = squares / errors - errors / self.frames
+        return max(1.0, spread / max(0.5, 1 - errors / self.bits))
 
 
 def _clopper_pearson(errors: float, trials: float) -> Interval:

@@ -1,5 +1,6 @@
 """Keeps the tallies of a `ber` run on disk until it ends, so that repeating it resumes it."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
+from kan2c.digests import sealed, unsealed
 from kan2c.errors import Kan2cError
 from kan2c.measure.counts import Counts
 from kan2c.measure.monte_carlo import Tally
@@ -23,14 +25,14 @@ class Journal:
     """`run` must differ in its repr whenever the counts could."""
 
     def __init__(self, run: object) -> None:
-        key = hashlib.sha256(repr([GENERATOR, np.__version__, run]).encode()).hexdigest()
+        self._key = hashlib.sha256(repr([GENERATOR, np.__version__, run]).encode()).hexdigest()
         home = os.environ.get("KAN2C_STATE") or platformdirs.user_state_path("kan2c")
-        self.path, self._saved_at = Path(home, f"ber-{key[:32]}.json"), time.monotonic()
-        try:
-            saved = json.loads(self.path.read_bytes())
-            self.tallies = {k: Tally(int(n), Counts(*map(int, c))) for k, (n, c) in saved.items()}
-        except AttributeError, OSError, OverflowError, TypeError, ValueError:
-            self.tallies = {}  # none, or a damaged one: the counts can be made again
+        self.path, self._saved_at = Path(home, f"ber-{self._key[:32]}.json"), time.monotonic()
+        self.tallies: dict[str, Tally] = {}
+        # A damaged or edited one is passed over: the counts can be made again.
+        with contextlib.suppress(OSError):
+            if (saved := unsealed(self.path.read_bytes())) and saved.get("run") == self._key:
+                self.tallies = {k: Tally(n, Counts(*c)) for k, (n, c) in saved["tallies"].items()}
 
     def record(self, point: str, tally: Tally) -> None:
         self.tallies[point] = tally
@@ -39,9 +41,10 @@ class Journal:
 
     def _save(self) -> None:
         self._saved_at = time.monotonic()
+        tallies = {point: astuple(tally) for point, tally in self.tallies.items()}
         try:
             with staged_file(self.path) as file:
-                file.write(json.dumps({k: astuple(t) for k, t in self.tallies.items()}).encode())
+                file.write(json.dumps(sealed({"run": self._key, "tallies": tallies})).encode())
         except Kan2cError as error:
             warnings.warn(f"this run cannot be resumed (see $KAN2C_STATE): {error}", stacklevel=1)
 

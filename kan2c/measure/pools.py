@@ -1,18 +1,23 @@
 """Processes that count errors: on this machine, or on a dask cluster."""
 
+import os
 import signal
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Protocol
 
 import loky
+import psutil
 
 import kan2c
 from kan2c.errors import Kan2cError, printable, require
 from kan2c.measure.counts import Counts
 from kan2c.measure.systems import System
 from kan2c.radio.seeds import Purpose, level_key, stream
+from kan2c.signals import exiting_cleanly
 
 # Each worker is one core's worth of work.
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
@@ -50,9 +55,19 @@ class Pool(Protocol):
 _systems: list[System] = []  # in a local worker
 
 
-def _start_worker(systems: Sequence[System]) -> None:
+def _start_worker(systems: Sequence[System], parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
+    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
     _systems[:] = systems
+
+
+def _end_with(parent: int) -> None:
+    """A parent that was killed cannot."""
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
+    os._exit(1)
 
 
 def _count_own(system: int, task: Task) -> list[Counts]:
@@ -63,7 +78,7 @@ class _Local:
     def __init__(self, systems: Sequence[System], threads: int) -> None:
         self.threads = threads
         self.executor = loky.ProcessPoolExecutor(
-            threads, initializer=_start_worker, initargs=(systems,), env=_ONE_THREAD
+            threads, initializer=_start_worker, initargs=(systems, os.getpid()), env=_ONE_THREAD
         )
 
     def submit(self, system: int, task: Task) -> Any:
@@ -74,7 +89,8 @@ class _Local:
 def local_pool(systems: Sequence[System], workers: int | None) -> Iterator[Pool]:
     pool = _Local(systems, workers or loky.cpu_count())
     try:
-        yield pool
+        with exiting_cleanly():
+            yield pool
     except loky.BrokenProcessPool as error:
         remedy = f"If memory ran out, lower --workers. {_RESUME}"
         raise Kan2cError("a worker process died.", remedy) from error

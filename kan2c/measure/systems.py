@@ -34,6 +34,11 @@ class DetectorSystem:
 
     chunk = 1 << 18
 
+    @property
+    def longest_burst(self) -> int:
+        """Of bit errors. Interference makes them run on for about as long as it reaches."""
+        return 1 if self.link.tau == 1 else 2 * bcjr.default_memory(self.link)
+
     def decide(self, samples: Float32, ebn0_db: float) -> Bits:
         raise NotImplementedError
 
@@ -49,6 +54,10 @@ class CodeSystem:
     link: BlockLink
 
     chunk = 1 << 13
+
+    @property
+    def longest_burst(self) -> int:
+        return self.link.k
 
     def codebook(self) -> Float32:
         raise NotImplementedError

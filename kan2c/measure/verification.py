@@ -4,23 +4,28 @@ import itertools
 import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from kan2c.arrays import Float32
-from kan2c.budget.judges import make_judge
-from kan2c.compiled import OTHER_MODEL, Compiled, constants_digest
-from kan2c.data.rows import read_pairs
+from kan2c.arrays import Float32, Float64
+from kan2c.compiled import OTHER_MODEL, Compiled
+from kan2c.data.rows import Pairs, read_rows
 from kan2c.errors import Kan2cError, printable, require
-from kan2c.measure.accuracy import OFF_GRID_LIMIT, integer_probes, measure_error, probe_sets
-from kan2c.measure.budgets import check_within_budget, saturation_notes
+from kan2c.measure.budgets import check_on_data, check_pieces, check_within_budget, saturation_notes
 from kan2c.measure.checks import Check, Verification, differing_values
 from kan2c.measure.decisions import check_decisions
 from kan2c.measure.footprint import measure_footprint
 from kan2c.model import Model
+from kan2c.network.accuracy import (
+    DATA_LIMIT,
+    integer_probes,
+    measure_error,
+    mismatch_advice,
+    probe_errors,
+    probe_sets,
+)
 from kan2c.network.layers import Network
 from kan2c.symbolic.piecewise import to_pieces
 from kan2c.symbolic.score import Scoring, score_layers
@@ -52,7 +57,7 @@ class Platform:
 
 
 def verify_folder(
-    model: Model, compiled: Compiled, data: Path | None, trials: int | None, platform: Platform
+    model: Model, compiled: Compiled, data: Pairs | None, trials: int | None, platform: Platform
 ) -> Verification:
     network = model.network
     if compiled.task != model.task_name:
@@ -61,7 +66,9 @@ def verify_folder(
             OTHER_MODEL,
         )
     require(trials is None or (trials > 0 and model.task), "--trials is a count, for radio models.")
-    data_rows, expected = read_pairs(data, model, not compiled.is_integer) if data else (None, None)
+    data_rows, expected = None, None
+    if data is not None:
+        data_rows, expected = read_rows(data, model, needs_outputs=not _is_lossy(compiled))
     lowered = _as_lowered(model, compiled)
     builds = platform.builds(compiled)
     _check_sizes(compiled, builds.values(), network)
@@ -71,9 +78,9 @@ def verify_folder(
     rows = int(np.clip(2**21 // max(network.shape), 256, 4096))
     sets = probe_sets(network, rows, seed=1)
     inputs = {kind: x for kind, (x, _) in sets.items()}
-    inputs["extreme"] = _with_extremes(inputs["on_grid"][:251])
+    inputs["extreme"] = _with_extremes(inputs["on_grid"][:251], compiled.is_integer)
     if data_rows is not None:
-        inputs["data"] = data_rows.astype(np.float32)
+        inputs["data"] = np.nan_to_num(data_rows.astype(np.float32), posinf=np.inf, neginf=-np.inf)
     if compiled.is_integer:
         precision = compiled.module.quantize(inputs["extreme"]).dtype.name
         inputs["integers"] = np.vstack(integer_probes(precision, network.inputs, rows // 4, seed=1))
@@ -87,31 +94,24 @@ def verify_folder(
         checks.append(_same_bits(label, library, compiled.module, *few))
     counted, notes = 0, []
     if compiled.is_integer:
-        checks.append(check_within_budget(model, compiled, data_rows))
+        checks += check_within_budget(model, compiled, data is not None)
         counted, notes = 1, saturation_notes(model, compiled, data_rows)
     else:
-        for kind, (x, limit) in sets.items():
-            error = measure_error(lowered.network, x, outputs[kind], limit)
+        for kind, error in probe_errors(lowered.network, sets, outputs).items():
             counted += error.rows
             checks.append(Check(f"error {kind.replace('_', ' ')}", error.holds, str(error)))
-    if data_rows is not None and expected is not None:
-        # Lossy code is not meant to match, so then the model itself is what the data tests.
-        faithful = lowered is model and not compiled.is_integer
-        actual = outputs["data"] if faithful else network.evaluate(data_rows).astype("f")
-        error = measure_error(network, data_rows, actual, OFF_GRID_LIMIT, expected)
-        counted += error.rows
-        holds = error.holds and error.rows > 0
-        label = "error on your data" if faithful else "model = your data"
-        checks.append(Check(label, holds, str(error) + _advice(model) * (not holds)))
+    if data_rows is not None:
+        counted += 1
+        checks += _on_data(model, compiled, data_rows, expected)
     if not counted:
         advice = "the model is undefined on every probe; give it inputs that it takes, with --data"
         checks.append(Check("coverage", False, advice))
     if model.task:
         checks += check_decisions(lowered, compiled, list(builds.values()), trials, most_rows)
     if lowered is not model:
-        judge = make_judge(model, None if model.link else data_rows, None)
-        notes.append("The reference above is the model's linear pieces.")
-        notes.append(f"Against the model itself: {judge(lowered).text}.")
+        held, remarks = check_pieces(model, lowered, compiled, data_rows)
+        checks += held
+        notes += ["The errors above are against the model's linear pieces.", *remarks]
     if isinstance(emulated, EmulatedLibrary):
         notes.append(str(measure_footprint(compiled, emulated, platform.target)))
     return Verification(tuple(checks), tuple(notes))
@@ -152,17 +152,17 @@ def _check_sizes(compiled: Compiled, builds: Iterable[Library], network: Network
             )
 
 
-def _with_extremes(x: Float32) -> Float32:
-    """Each row gets one value that no grid covers."""
+def _with_extremes(x: Float32, is_integer: bool) -> Float32:
+    """Each row gets one value that no grid covers. Integer code takes no NaN."""
     rng, x = np.random.default_rng(2), x.copy()
-    x[np.arange(len(x)), rng.integers(x.shape[1], size=len(x))] = rng.choice(_EXTREMES, len(x))
+    extremes = _EXTREMES[~np.isnan(_EXTREMES)] if is_integer else _EXTREMES
+    x[np.arange(len(x)), rng.integers(x.shape[1], size=len(x))] = rng.choice(extremes, len(x))
     return x
 
 
 def _constants(compiled: Compiled) -> Check:
     """Probes cannot reach every table entry, such as those of another instruction set."""
-    digest = constants_digest(*(compiled.read(compiled.name + end) for end in (".c", ".py")))
-    same = digest == compiled.report["constants_sha256"]
+    same = compiled.is_as_generated
     return Check("constants", same, "as generated" if same else "changed since they were generated")
 
 
@@ -184,9 +184,21 @@ def _same_bits(
     return Check(f"{label} C = NumPy", not (differing or self_test), detail)
 
 
-def _advice(model: Model) -> str:
-    assumed = "".join(f"\n        assumed: {assumption}" for assumption in model.assumptions)
-    return (
-        "\n      The outputs must be the model's own, not its training labels. If they are, the"
-        f"\n      model does something that its file does not show, such as scaling.{assumed}"
-    )
+def _on_data(model: Model, compiled: Compiled, x: Float64, y: Float64 | None) -> list[Check]:
+    """Lossy code is not meant to match, so then the model itself is what the outputs test."""
+    report, checks = compiled.report, []
+    if report["lowering"] != "score":
+        checks.append(check_on_data(model, report, compiled.module, x, y))
+    if y is None:
+        return checks
+    if _is_lossy(compiled):
+        error = measure_error(model.network, x, model.network.evaluate(x), DATA_LIMIT, y)
+        checks.append(Check("model = your data", error.holds and error.rows > 0, str(error)))
+    if not checks[-1].passed:
+        lines = [checks[-1].detail, *mismatch_advice([*model.doubts, *model.assumptions])]
+        checks[-1] = replace(checks[-1], detail="\n      ".join(lines))
+    return checks
+
+
+def _is_lossy(compiled: Compiled) -> bool:
+    return compiled.is_integer or compiled.report["lowering"] == "score"

@@ -20,6 +20,7 @@ from kan2c.metering.workloads import Named, Workload, workload
 from kan2c.output import PathLike
 
 _SAMPLE_S = 0.2  # NVML's counter moves only about ten times a second
+_POLL_S, _LONGEST_STEP_S = 0.002, 5
 _USUAL_TARGET = "cortex-m4"
 
 
@@ -107,30 +108,44 @@ def _opened(meter: str | Meter, powercap: Path) -> Meter:
 
 
 def _window(meter: Meter | None, job: Callable[..., object], amount: float) -> _Window:
-    readings, done = [], threading.Event()
-
-    def read() -> None:
-        readings.append((time.perf_counter(), meter.joules() if meter else 0.0))
+    """A counter moves in steps, so power is taken between moments at which it has just moved."""
+    if not meter:
+        return _Window(_seconds(job, amount), 0, ())
+    done = threading.Event()
+    readings = [_next_step(meter, done)]
 
     def sample() -> None:
         while not done.wait(_SAMPLE_S):
-            read()
+            reading = _next_step(meter, done)
+            readings.extend([reading] * (not done.is_set()))
 
     with ThreadPoolExecutor(1) as pool:
-        read()
-        sampling = pool.submit(sample)
+        sampling, durations = pool.submit(sample), list[float]()
         try:
-            job(amount)
+            # A job that is shorter than a step is repeated, to keep the load on until one is seen.
+            while not durations or (len(readings) == 1 and not sampling.done()):
+                durations.append(_seconds(job, amount))
         finally:
             done.set()
         sampling.result()
-    read()
-    if len(readings) > 2:
-        del readings[-2]  # a short last step would give a wild power
+    seconds = statistics.mean(durations)
     times, joules = (np.array(readings) - readings[0]).T
     curve = zip(times[1:].tolist(), (np.diff(joules) / np.diff(times)).tolist(), strict=True)
-    require(joules[-1] or not meter, "the meter did not move; raise --seconds.")
-    return _Window(float(times[-1]), float(joules[-1]), tuple(curve))
+    return _Window(seconds, float(joules[-1] / times[-1] * seconds), tuple(curve))
+
+
+def _seconds(job: Callable[..., object], amount: float) -> float:
+    start = time.perf_counter()
+    job(amount)
+    return time.perf_counter() - start
+
+
+def _next_step(meter: Meter, done: threading.Event) -> tuple[float, float]:
+    """The time at which the counter next moves, and its new total."""
+    before, start = meter.joules(), time.perf_counter()
+    while (joules := meter.joules()) == before and not done.wait(_POLL_S):
+        require(time.perf_counter() - start < _LONGEST_STEP_S, "the meter does not move.")
+    return time.perf_counter(), joules
 
 
 def _consumption(work: Workload, repeats: int, windows: Sequence[_Window]) -> Consumption:

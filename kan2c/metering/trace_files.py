@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kan2c.arrays import Float64
 from kan2c.data.tables import Piece, Table, refuse_cells
@@ -51,6 +53,7 @@ class TraceFile:
         self._columns = {name: names.index(name) for name in names}
         units = {match[1]: match[2] for match in matches if match}
         self._scales = {name: _PREFIXES.get(unit or "", np.nan) for name, unit in units.items()}
+        self._start: Any = None
         self._ends_at_time = "voltage" in units or "power" in units
         for name, unit in units.items():
             require(names.count(name) == 1, f"it has two columns of {name}.")
@@ -102,7 +105,16 @@ class TraceFile:
             raise Kan2cError(f"it has no column for pin D{pin}; export the pins, or use --span.")
         return self._columns[name]
 
+    def _since_start(self, piece: Piece, column: int) -> Float64:
+        """Dates and times, as seconds from the first row."""
+        stamps = pd.to_datetime(piece[column], format="ISO8601", utc=True, errors="coerce")
+        refuse_cells(piece, column, stamps.isna().to_numpy(), "the time", "an ISO 8601 time")
+        self._start = stamps.iloc[0] if self._start is None else self._start
+        return np.asarray((stamps - self._start).dt.total_seconds())
+
     def _numbers(self, piece: Piece, name: str) -> Float64:
+        if name == "time" and self._table.holds_words(self._columns[name]):
+            return self._since_start(piece, self._columns[name])
         values = self._table.numbers(piece, self._columns[name], f"the {name}", finite=True)
         return values * self._scales[name]
 

@@ -1,12 +1,13 @@
 """Layers, and the network that chains them."""
 
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kan2c.arrays import Float64, Indices
-from kan2c.errors import Kan2cError
+from kan2c.errors import Kan2cError, listed
 from kan2c.network.functions import ACTIVATIONS
 from kan2c.network.pieces import PiecewiseEdges
 from kan2c.network.staged import Staged
@@ -24,6 +25,13 @@ class Edges:
     bias: Float64  # (outputs,)
     terms: tuple[Term, ...]  # at most one of each kind
     covered: Float64 | None = None  # (inputs, 2): the inputs' ranges, once they have been measured
+
+    def __post_init__(self) -> None:
+        """Passes look terms up by kind, so they would miss one of another kind, or a second one."""
+        kinds = [type(term) for term in self.terms]
+        if len(set(kinds).intersection(get_args(Term))) < len(kinds):
+            names = listed(kind.__name__ for kind in kinds)
+            raise Kan2cError(f"a layer has an unknown or repeated kind of term: {names}.")
 
     @property
     def outputs(self) -> int:

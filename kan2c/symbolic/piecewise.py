@@ -1,12 +1,52 @@
 """Replaces each edge by exactly its Q uniform linear pieces. Lossy."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from kan2c.budget.inputs import Inputs
+from kan2c.budget.judges import Outcome, default_budget, make_judge
+from kan2c.budget.samples import fitting_rows
 from kan2c.errors import Kan2cError, require
 from kan2c.model import Model
 from kan2c.network.layers import Layer, Network
 from kan2c.network.pieces import Pieces, PiecewiseEdges
-from kan2c.symbolic.score import MOST_PIECES, LayerScore, fit_edges
+from kan2c.symbolic.score import EPSILON, MOST_PIECES, LayerScore, Scoring, fit_edges, score_layers
+
+_MOST_TRIES = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Pieced:
+    model: Model
+    scores: list[LayerScore]
+    epsilon: float
+    budget: float | None  # none holds where the user fixed epsilon alone
+    outcome: Outcome
+
+
+def piece_model(inputs: Inputs, epsilon: float | None, budget: float | None) -> Pieced:
+    """Without an epsilon, the usual one is lowered until the budget holds."""
+    model, judge = inputs.model, make_judge(inputs, budget)
+    limit = budget or (None if epsilon else default_budget(inputs))
+    rows = None if inputs.origin == "channel" else fitting_rows(inputs)
+    tried, reached = EPSILON if epsilon is None else epsilon, ""
+    for _ in range(_MOST_TRIES):
+        scores = score_layers(model, Scoring(tried, rows))
+        if reached and any((score.edges >= MOST_PIECES).any() for score in scores):
+            reached += f" A smaller one needs {MOST_PIECES} pieces or more for an edge."
+            break
+        pieces = to_pieces(model, scores)
+        if (outcome := judge(pieces)).holds or limit is None:
+            return Pieced(pieces, scores, tried, limit, outcome)
+        reached = f"At epsilon {tried:g} they reached: {outcome.text}."
+        if epsilon:
+            break
+        tried = float(f"{tried / np.clip(outcome.cost, 2, 100):.1e}")
+    raise Kan2cError(
+        f"linear pieces cannot meet the budget of {limit:g}. {reached}",
+        f"Raise --budget, or {'drop --epsilon' if epsilon else 'use --lowering auto'}.",
+    )
 
 
 def to_pieces(model: Model, scores: list[LayerScore]) -> Model:

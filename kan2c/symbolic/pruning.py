@@ -7,6 +7,7 @@ import numpy as np
 
 from kan2c.arrays import Float64
 from kan2c.budget import samples
+from kan2c.budget.inputs import Inputs
 from kan2c.budget.judges import Outcome, make_judge
 from kan2c.errors import require
 from kan2c.model import Autoencoder, Classifier, Model
@@ -25,6 +26,7 @@ class Pruned:
     edges: int
     neurons_removed: int
     outcome: Outcome
+    judged_on: str
 
     def __str__(self) -> str:
         removed = self.edges_before - self.edges
@@ -34,6 +36,7 @@ class Pruned:
             f"Removed {removed:,} of {self.edges_before:,} edges ({share:.1%}); "
             f"neurons removed: {self.neurons_removed:,}\n"
             f"  Threshold  {used}\n  Measured   {self.outcome.text}"
+            f"\n  Judged on  {self.judged_on}"
         )
 
 
@@ -49,16 +52,16 @@ def without_common_term(model: Model) -> Model:
 
 
 def prune_model(
-    model: Model,
-    data: np.ndarray | None,
+    inputs: Inputs,
     threshold: float | None,
     budget: float | None,
     force: bool,
 ) -> Pruned:
     require(threshold is None or 0 <= threshold < np.inf, "the threshold must not be negative.")
-    judge = make_judge(model, data, budget)
+    judge = make_judge(inputs, budget)
+    model = inputs.model
     centred = without_common_term(model)
-    fed = samples.parts(centred, samples.fitting_rows(model, data))
+    fed = samples.parts(centred, samples.fitting_rows(inputs))
     measures = {part: _measure(*fed[part]) for part in fed}
     start = {part: PAPER_THRESHOLDS[part] if threshold is None else threshold for part in fed}
     before = _count(model)
@@ -73,7 +76,9 @@ def prune_model(
             and not pruned.task.encoder.evaluate_one_hot().std(axis=0).any()
         )
         outcome = Outcome(np.inf, "no codeword is left") if silent else judge(pruned)
-        return Pruned(pruned, used, before[0], edges, before[1] - neurons, outcome)
+        return Pruned(
+            pruned, used, before[0], edges, before[1] - neurons, outcome, inputs.describe()
+        )
 
     factor = 1.0
     while not (best := attempt(factor)).outcome.holds and not force and factor:

@@ -8,6 +8,7 @@ import numpy as np
 
 from kan2c.arrays import Float64
 from kan2c.budget import samples
+from kan2c.budget.inputs import Inputs
 from kan2c.budget.judges import Outcome, make_judge
 from kan2c.errors import require
 from kan2c.model import Model
@@ -28,6 +29,7 @@ class Regressed:
     formulas: dict[str, int]  # how many edges have each function
     kept: int  # edges that keep their spline
     outcome: Outcome
+    judged_on: str
 
     def __str__(self) -> str:
         total = sum(self.formulas.values())
@@ -35,6 +37,7 @@ class Regressed:
         return (
             f"{total:,} edges are formulas; {self.kept:,} keep their spline for the budget's sake"
             f"\n  Functions  {counts or 'none'}\n  Measured   {self.outcome.text}"
+            f"\n  Judged on  {self.judged_on}"
         )
 
 
@@ -65,8 +68,7 @@ class _Candidate:
 
 
 def regress_model(
-    model: Model,
-    data: np.ndarray | None,
+    inputs: Inputs,
     library: Sequence[Function],
     weight: float,
     epsilon: float,
@@ -76,8 +78,9 @@ def regress_model(
 ) -> Regressed:
     require(0 <= weight < np.inf, "lambda must not be negative.")
     require(0 < epsilon < np.inf, "epsilon must be positive.")
+    model = inputs.model
     centred = without_common_term(model)
-    fed = samples.parts(centred, samples.fitting_rows(model, data))
+    fed = samples.parts(centred, samples.fitting_rows(inputs))
     search = Search(library, weight, epsilon)
     candidates = {
         part: {
@@ -90,7 +93,7 @@ def regress_model(
     everything = [each for layers in candidates.values() for each in layers.values()]
     require(everything, "this is an MLP: its layers are formulas already.")
     harms = np.sort(np.concatenate([c.harm[c.formulas.present()] for c in everything]))[::-1]
-    judge = make_judge(model, data, budget)
+    judge = make_judge(inputs, budget)
 
     def with_formulas(kept: int) -> Model:
         """On all but the `kept` most harmful edges."""
@@ -107,7 +110,7 @@ def regress_model(
     def judged(kept: int, tuned: bool) -> Regressed:
         version = _compact(tune(with_formulas(kept)) if tuned else with_formulas(kept))
         splines = int((harms > harms[kept]).sum()) if kept < len(harms) else kept
-        return Regressed(version, _census(version), splines, judge(version))
+        return Regressed(version, _census(version), splines, judge(version), inputs.describe())
 
     def best(kept: int) -> Regressed:
         versions = [judged(kept, tuned) for tuned in (False, True)[: 1 + (kept < len(harms))]]

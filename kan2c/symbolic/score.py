@@ -8,6 +8,7 @@ import numpy as np
 
 from kan2c.arrays import Float64, Indices
 from kan2c.budget import samples
+from kan2c.budget.inputs import any_inputs
 from kan2c.errors import require
 from kan2c.model import Model
 from kan2c.network.functions import X
@@ -114,18 +115,20 @@ class LayerScore:
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
-    """By default Q is taken over the range that each input covers, on `data` if there is any."""
+    """By default Q is taken over the range that each input covers."""
 
     epsilon: float = EPSILON
-    data: np.ndarray | None = None
+    rows: Float64 | None = None  # the user's; by default those that the model is known to see
     on_grid: bool = False  # over the grid interval instead, as the paper does
     ranges: dict[tuple[str, int], Float64] = field(default_factory=dict)  # by part and layer
 
 
 def score_layers(model: Model, scoring: Scoring) -> list[LayerScore]:
+    inputs = any_inputs(model, scoring.rows)
+    rows = samples.fitting_rows(inputs) if inputs.rows is None else inputs.sample
     return [
         _score_layer(part, number, layer, x, scoring)
-        for part, fed in samples.parts(model, samples.fitting_rows(model, scoring.data)).items()
+        for part, fed in samples.parts(model, rows).items()
         for number, layer, x in samples.edge_layers(*fed)
     ]
 
@@ -143,7 +146,7 @@ def _score_layer(
         return LayerScore(
             part, number, layer, None, (layer.one_hot_values()[1] != 0).astype(np.intp)
         )
-    bounds = samples.span(x) if layer.covered is None or scoring.data is not None else layer.covered
+    bounds = samples.span(x) if layer.covered is None or scoring.rows is not None else layer.covered
     if scoring.on_grid and (term := layer.term(Splines) or layer.term(Gaussians)):
         bounds = np.column_stack(term.interval)
     bounds = scoring.ranges.get((part, number), bounds)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from kan2c.arrays import Bits, Float32
+from kan2c.names import code_files
 from kan2c.templating import render
 from kan2c.toolchain.host import find_compiler, load_library
 
@@ -43,7 +44,7 @@ class Library:
 
     `piece` is how many rows or samples go into each C call, by default all; with 1, `run` and
     `decode` use the single-row functions. `repeats` does the work again, for timing.
-    An integer build takes floats as real values, and integers as they are.
+    An integer build takes its own input type as it is, and any other as real values.
     """
 
     def __init__(self) -> None:
@@ -66,6 +67,9 @@ class Library:
         return self._words("callSelfTest", 1)[0]
 
     def quantize(self, real: ArrayLike) -> np.ndarray:
+        real = np.asarray(real, np.float32)
+        if self._input_type is not np.float32 and np.isnan(real).any():
+            raise ValueError("an input is NaN, which integer code has no value for")
         return self._converted("callQuantize", real, np.float32, self._input_type)
 
     def dequantize(self, y: ArrayLike) -> Float32:
@@ -101,14 +105,12 @@ class Library:
 
     def _inputs(self, values: ArrayLike) -> np.ndarray:
         x = np.asarray(values)
-        if x.dtype == self._input_type or self._input_type is np.float32:
+        if self._input_type is np.float32 or x.dtype.type is self._input_type:
             return np.ascontiguousarray(x, self._input_type)
-        if x.dtype.kind == "f":
-            return self.quantize(x)
-        narrow = np.ascontiguousarray(x, self._input_type)
-        if (narrow != x).any():
-            raise ValueError(f"integer inputs must fit {narrow.dtype}; pass real values as floats")
-        return narrow
+        if x.dtype == np.int32 and self._codeword_values:  # what `encode` gives
+            ends = np.iinfo(self._input_type)
+            return np.ascontiguousarray(x.clip(ends.min, ends.max), self._input_type)
+        return self.quantize(x)
 
     def _rows(self, x: ArrayLike) -> np.ndarray:
         rows = self._inputs(x)
@@ -132,9 +134,9 @@ class NativeLibrary(Library):
         self, directory: Path, name: str, task: str, flags: Sequence[str], compiler: Sequence[str]
     ) -> None:
         code = hashlib.sha256()
-        for end in (".h", ".c", "_test.c"):
+        for file in code_files(name):
             with contextlib.suppress(OSError):  # the compiler will name a missing file
-                code.update((directory / (name + end)).read_bytes())
+                code.update((directory / file).read_bytes())
         key = (code.digest(), name, task, *flags, "", *(compiler or find_compiler()))
         loaded = _loaded.pop(key, None) or _load(directory, name, task, flags, compiler)
         _loaded[key] = ffi, self._c = loaded

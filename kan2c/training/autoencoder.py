@@ -72,6 +72,7 @@ def train_autoencoder(
     grid: int = 2,
     device: str | None = None,
     progress: bool = False,
+    overwrite: bool = False,
     **options: Unpack[TrainingOptions],
 ) -> Model:
     """Train, and save to `output` if it is given; the same call then resumes an interrupted run.
@@ -94,7 +95,7 @@ def train_autoencoder(
     widths, on = [2**link.k, *hidden, link.n], choose_device(device)
     check_size([widths, _mirrored(link, widths)], grid, settings, on)
     recipe = asdict(settings) | {"hidden": hidden, "grid": grid}
-    run = Run(None if output is None else Path(output), recipe | asdict(link), progress)
+    run = Run(None if output is None else Path(output), recipe | asdict(link), progress, overwrite)
 
     with seeded(settings.seed):
         pair = _Pair(link, widths, grid, settings).to(on)

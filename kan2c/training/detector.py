@@ -42,6 +42,7 @@ def train_detector(
     format: str | None = None,
     device: str | None = None,
     progress: bool = False,
+    overwrite: bool = False,
     **options: Unpack[TrainingOptions],
 ) -> Model:
     """Train, and save to `output` if it is given; the same call then resumes an interrupted run.
@@ -67,7 +68,7 @@ def train_detector(
         candidates = _sweep(shapes, window, settings, on)
     recipe = asdict(settings) | {"window": window} | (recording.facts if recording else {})
     identity = recipe | asdict(link) | {"shapes": repr(candidates)}
-    run = Run(None if output is None else Path(output), identity, progress)
+    run = Run(None if output is None else Path(output), identity, progress, overwrite)
 
     data, stacks = Data(link, recording, window, settings, on), []
     for shape in candidates:
@@ -93,6 +94,7 @@ def train_detector(
         link=None if recording else link,
         operating_point_db=None if recording else settings.operating_point_db,
         recipe=recipe,
+        example=recording.windows(window) if recording else None,
     )
     return run.finish(model)
 

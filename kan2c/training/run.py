@@ -1,6 +1,8 @@
 """A training run: stages of Adam steps that resume where they were interrupted."""
 
 import copy
+import hashlib
+import json
 import math
 import time
 from collections.abc import Callable
@@ -13,7 +15,8 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from kan2c.checkpoints.files import read_weights
-from kan2c.checkpoints.model_file import MODEL_FILE, save, save_plain
+from kan2c.checkpoints.model_file import save, save_plain
+from kan2c.checkpoints.origins import Origin
 from kan2c.errors import Kan2cError, printable
 from kan2c.model import Model
 from kan2c.output import GENERATOR, Kind, check_writable
@@ -37,36 +40,47 @@ class Stage:
 
 
 class Run:
-    def __init__(self, output: Path | None, settings: dict[str, Any], progress: bool) -> None:
+    def __init__(
+        self, output: Path | None, settings: dict[str, Any], progress: bool, overwrite: bool = False
+    ) -> None:
         self._output, self._progress = output, progress
         self._file = output and output.with_name(output.name + ".resume")
-        self._state: dict[str, Any] = {"generator": GENERATOR, "settings": settings, "stages": {}}
+        self._origin = Origin.of_settings("train", settings)
+        self._stages: dict[str, Any] = {}
         if output and self._file:
-            check_writable(output, MODEL_FILE)
+            self._origin.check_output(output, overwrite)
             check_writable(self._file, _PROGRESS)
             if self._file.exists():
-                self._state = self._resumed(self._file, settings)
+                self._stages = self._resumed(self._file)
         self._saved_at = time.monotonic()
 
-    @staticmethod
-    def _resumed(file: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    def _resumed(self, file: Path) -> Any:
         label, remedy = printable(file, 500), "Delete it to start again."
         try:
             state = read_weights(file)
-        except Kan2cError as error:
-            raise Kan2cError(f"{label} is damaged.", remedy) from error
-        if not isinstance(state, dict) or state.get("settings") != settings:
+            is_whole = state.pop("sha256") == _digest(state)
+        except Kan2cError, AttributeError, LookupError, TypeError:
+            is_whole = False
+        if not is_whole:
+            raise Kan2cError(f"{label} is damaged or edited.", remedy)
+        if state["settings"] != self._origin.input_sha256:
             raise Kan2cError(
                 f"{label} holds an interrupted run with other settings.",
                 f"Repeat that command to finish it, or choose another output. {remedy}",
             )
-        return state
+        return state["stages"]
+
+    def _save(self, file: Path) -> None:
+        settings = self._origin.input_sha256
+        state = {"generator": GENERATOR, "settings": settings, "stages": self._stages}
+        save_plain(state | {"sha256": _digest(state)}, file, _PROGRESS)
+        self._saved_at = time.monotonic()
 
     def optimise(self, stage: Stage) -> None:
         """Leave `stage.module` trained."""
         module = stage.module
         optimiser = torch.optim.Adam(module.parameters(), stage.learning_rate, fused=True)
-        saved = self._state["stages"].setdefault(stage.name, {"step": 0, "best": None})
+        saved = self._stages.setdefault(stage.name, {"step": 0, "best": None})
         if "module" in saved:
             module.load_state_dict(saved["module"])
         if "optimiser" in saved:
@@ -92,8 +106,7 @@ class Run:
             if self._file and time.monotonic() - self._saved_at > SAVE_EVERY_S:
                 saved |= {"step": step + 1, "module": module.state_dict()}
                 saved["optimiser"] = optimiser.state_dict()
-                save_plain(self._state, self._file, _PROGRESS)
-                self._saved_at = time.monotonic()
+                self._save(self._file)
         self._keep_best(stage, saved)
         if saved["best"]:
             module.load_state_dict(saved["best"]["module"])
@@ -110,7 +123,15 @@ class Run:
             saved["best"] = {"score": score, "module": copy.deepcopy(stage.module.state_dict())}
 
     def finish(self, model: Model) -> Model:
+        model = self._origin.stamped(model)
         if self._output and self._file:
             save(model, self._output)
             self._file.unlink(missing_ok=True)
         return model
+
+
+def _digest(state: dict[str, Any]) -> str:
+    def of_tensor(tensor: Tensor) -> str:
+        return hashlib.sha256(tensor.cpu().numpy().tobytes()).hexdigest()
+
+    return hashlib.sha256(json.dumps(state, default=of_tensor).encode()).hexdigest()

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kan2c.budget import samples
+from kan2c.budget.inputs import any_inputs
 from kan2c.errors import Kan2cError
 from kan2c.model import Autoencoder, Classifier, Model
 from kan2c.network.expression_trees import to_tree
@@ -54,7 +54,7 @@ def inference(model: Model, rows: int, device: torch.device) -> Callable[[], Ten
         sent = torch.arange(rows, device=device) % len(codebook)
         sigma = (link.noise_variance(model.operating_point_db or 0) / 2) ** 0.5
         return lambda: network(torch.normal(codebook[sent], sigma)).argmax(dim=1)
-    x = _on(device, samples.draw(model, rows, None, Purpose.MEASUREMENT))
+    x = _on(device, any_inputs(model).draw(rows, Purpose.MEASUREMENT))
     return lambda: network(x).argmax(dim=1) if isinstance(model.task, Classifier) else network(x)
 
 

@@ -12,7 +12,7 @@ KAN2C_INLINE void kan2c_store(float *p, __m256 x, size_t n) { kan2c_store8(p, x,
 
 KAN2C_INLINE __m256 kan2c_add(__m256 a, __m256 b) { return _mm256_add_ps(a, b); }
 KAN2C_INLINE __m256 kan2c_sub(__m256 a, __m256 b) { return _mm256_sub_ps(a, b); }
-KAN2C_INLINE __m256 kan2c_mul(__m256 a, __m256 b) { return _mm256_mul_ps(a, b); }
+KAN2C_INLINE __m256 kan2c_mul(__m256 a, __m256 b) { a = _mm256_mul_ps(a, b); KAN2C_UNFUSED(a); return a; }
 KAN2C_INLINE __m256 kan2c_div(__m256 a, __m256 b) { return _mm256_div_ps(a, b); }
 KAN2C_INLINE __m256 kan2c_sqrt(__m256 x) { return _mm256_sqrt_ps(x); }
 KAN2C_INLINE __m256 kan2c_at_most(__m256 x, __m256 high) { return _mm256_min_ps(high, x); }

@@ -12,7 +12,7 @@ KAN2C_INLINE void kan2c_store(float *p, __m512 x, size_t n) { kan2c_store16(p, x
 
 KAN2C_INLINE __m512 kan2c_add(__m512 a, __m512 b) { return _mm512_add_ps(a, b); }
 KAN2C_INLINE __m512 kan2c_sub(__m512 a, __m512 b) { return _mm512_sub_ps(a, b); }
-KAN2C_INLINE __m512 kan2c_mul(__m512 a, __m512 b) { return _mm512_mul_ps(a, b); }
+KAN2C_INLINE __m512 kan2c_mul(__m512 a, __m512 b) { a = _mm512_mul_ps(a, b); KAN2C_UNFUSED(a); return a; }
 KAN2C_INLINE __m512 kan2c_div(__m512 a, __m512 b) { return _mm512_div_ps(a, b); }
 KAN2C_INLINE __m512 kan2c_sqrt(__m512 x) { return _mm512_sqrt_ps(x); }
 KAN2C_INLINE __m512 kan2c_at_most(__m512 x, __m512 high) { return _mm512_min_ps(high, x); }

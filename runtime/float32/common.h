@@ -1,7 +1,4 @@
 /* Built on the float32 primitives, for every instruction set. */
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
-#error "This file needs IEEE 754 arithmetic: build it without -ffast-math, or add -fno-fast-math."
-#endif
 
 /* Enough that their stores are done before the vectors are loaded. */
 #define KAN2C_GATHERED (KAN2C_LANES > 1 ? 128 : 1)

@@ -12,7 +12,7 @@ KAN2C_INLINE void kan2c_store(float *p, kan2c_vec x, size_t n) { kan2c_store4(p,
 
 KAN2C_INLINE kan2c_vec kan2c_add(kan2c_vec a, kan2c_vec b) { return vaddq_f32(a, b); }
 KAN2C_INLINE kan2c_vec kan2c_sub(kan2c_vec a, kan2c_vec b) { return vsubq_f32(a, b); }
-KAN2C_INLINE kan2c_vec kan2c_mul(kan2c_vec a, kan2c_vec b) { return vmulq_f32(a, b); }
+KAN2C_INLINE kan2c_vec kan2c_mul(kan2c_vec a, kan2c_vec b) { a = vmulq_f32(a, b); KAN2C_UNFUSED(a); return a; }
 KAN2C_INLINE kan2c_vec kan2c_div(kan2c_vec a, kan2c_vec b) { return vdivq_f32(a, b); }
 KAN2C_INLINE kan2c_vec kan2c_sqrt(kan2c_vec x) { return vsqrtq_f32(x); }
 KAN2C_INLINE kan2c_vec kan2c_if_less(kan2c_vec a, kan2c_vec b, kan2c_vec then, kan2c_vec otherwise) { return vbslq_f32(vcltq_f32(a, b), then, otherwise); }

@@ -14,7 +14,7 @@ KAN2C_INLINE void kan2c_store(float *p, float x, size_t n) { (void)n; *p = x; }
 
 KAN2C_INLINE float kan2c_add(float a, float b) { return a + b; }
 KAN2C_INLINE float kan2c_sub(float a, float b) { return a - b; }
-KAN2C_INLINE float kan2c_mul(float a, float b) { return a * b; }
+KAN2C_INLINE float kan2c_mul(float a, float b) { a = a * b; KAN2C_UNFUSED(a); return a; }
 KAN2C_INLINE float kan2c_div(float a, float b) { return a / b; }
 KAN2C_INLINE float kan2c_at_most(float x, float high) { return high < x ? high : x; }
 KAN2C_INLINE float kan2c_at_least(float x, float low) { return low > x ? low : x; }

@@ -10,7 +10,7 @@ KAN2C_INLINE void kan2c_store(float *p, __m128 x, size_t n) { kan2c_store4(p, x,
 
 KAN2C_INLINE __m128 kan2c_add(__m128 a, __m128 b) { return _mm_add_ps(a, b); }
 KAN2C_INLINE __m128 kan2c_sub(__m128 a, __m128 b) { return _mm_sub_ps(a, b); }
-KAN2C_INLINE __m128 kan2c_mul(__m128 a, __m128 b) { return _mm_mul_ps(a, b); }
+KAN2C_INLINE __m128 kan2c_mul(__m128 a, __m128 b) { a = _mm_mul_ps(a, b); KAN2C_UNFUSED(a); return a; }
 KAN2C_INLINE __m128 kan2c_div(__m128 a, __m128 b) { return _mm_div_ps(a, b); }
 KAN2C_INLINE __m128 kan2c_sqrt(__m128 x) { return _mm_sqrt_ps(x); }
 KAN2C_INLINE __m128 kan2c_at_most(__m128 x, __m128 high) { return _mm_min_ps(high, x); }

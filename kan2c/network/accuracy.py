@@ -1,5 +1,6 @@
 """Probes for compiled code, and the error of float32 outputs against a float64 network."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +11,10 @@ from kan2c.network.layers import Network
 from kan2c.network.simplify import map_weights
 
 ON_GRID_LIMIT = 2e-5
-OFF_GRID_LIMIT = 1e-4
+OFF_GRID_LIMIT = DATA_LIMIT = 1e-4
 # Past this, float32 can overflow inside an edge although its result would fit.
 _LARGEST_VALUE = 1e25
+_SMALLEST_SIZE = 1e-32  # float32 loses digits not far below
 _MOST_SET_ASIDE = 0.1
 _PROBES = {
     "on_grid": (probes.on_grid, ON_GRID_LIMIT),
@@ -28,6 +30,7 @@ class Error:
     rows: int  # those that count
     undefined_rows: int  # the network itself gives NaN, or overflows float32
     sensitive_rows: int  # past the limit, but by no more than rounding the weights moves them
+    unexplained_rows: int = 0  # past it by more
 
     @property
     def holds(self) -> bool:
@@ -52,22 +55,46 @@ def integer_probes(precision: str, inputs: int, rows: int, seed: int) -> list[np
     return [x.astype(precision) for x in (*sets, rng.choice([ends.min, ends.max], shape))]
 
 
-def measure_error(
-    network: Network, x: np.ndarray, actual: Float32, limit: float, expected: Float64 | None = None
-) -> Error:
-    """Against `expected`, or else the network.
+def output_sizes(y: Float64) -> Float64:
+    """Each output's 90th percentile: near a pole, its largest value would hide every error."""
+    columns = np.abs(y).T
+    counts = ((columns > 0) & (columns <= _LARGEST_VALUE)).sum(axis=1)
+    ordered = np.sort(np.where(columns > 0, columns, np.inf), axis=1)
+    sizes = ordered[np.arange(len(columns)), (0.9 * counts).astype(int)]
+    return np.asarray(np.where(counts, sizes, 0))
 
-    Errors are relative to max(1, |y|, the 90th percentile of |y|): near a pole, the largest |y|
-    would hide every other error.
-    """
+
+def probe_errors(
+    network: Network, sets: dict[str, tuple[Float32, float]], outputs: Mapping[str, Float32]
+) -> dict[str, Error]:
+    """An output that fades away off the grid is judged there by its size on the grid."""
+    exact = {kind: network.evaluate(x, _LARGEST_VALUE) for kind, (x, _) in sets.items()}
+    usual = output_sizes(exact["on_grid"])
+    return {
+        kind: measure_error(network, x, outputs[kind], limit, exact[kind], usual)
+        for kind, (x, limit) in sets.items()
+    }
+
+
+def measure_error(
+    network: Network,
+    x: np.ndarray,
+    actual: np.ndarray,
+    limit: float,
+    expected: Float64 | None = None,
+    least_sizes: Float64 | float = 0,
+) -> Error:
+    """Against `expected`, or else the network; relative to the value or to its output's size."""
     if expected is None:
         expected = network.evaluate(x, _LARGEST_VALUE)
     defined = (np.abs(expected) <= _LARGEST_VALUE).all(axis=1)
     if not defined.any():
         return Error(0.0, limit, 0, len(x), 0)
     x, actual, expected = x[defined], actual[defined], expected[defined]
-    scale = np.maximum(np.abs(expected), max(1, np.percentile(np.abs(expected), 90)))
-    errors = np.nan_to_num(np.abs(actual - expected) / scale, nan=np.inf, posinf=np.inf)
+    sizes = np.maximum(output_sizes(expected), least_sizes).clip(_SMALLEST_SIZE)
+    scale = np.maximum(np.abs(expected), sizes)
+    with np.errstate(over="ignore"):
+        errors = np.nan_to_num(np.abs(actual - expected) / scale, nan=np.inf, posinf=np.inf)
     sensitive = np.asarray((errors > limit).any(axis=1))
     if sensitive.any():
         allowed = limit + 4 * _rounding_noise(network, x[sensitive]) / scale[sensitive]
@@ -80,7 +107,17 @@ def measure_error(
         rows=int(counted.sum()),
         undefined_rows=int((~defined).sum()),
         sensitive_rows=int(sensitive.sum()),
+        unexplained_rows=int(((errors > limit).any(axis=1) & ~sensitive).sum()),
     )
+
+
+def mismatch_advice(assumptions: Iterable[str]) -> list[str]:
+    """Lines for when a model does not give the user's outputs."""
+    return [
+        "The outputs must be the model's own, to six digits, and not its training labels. If they",
+        "are, its forward does something that the file does not show, such as scaling or a sum.",
+        *(f"  assumed: {assumption}" for assumption in assumptions),
+    ]
 
 
 def _rounding_noise(network: Network, x: np.ndarray) -> Float64:
