@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from targets import reached
 
 import kan2c
@@ -11,11 +12,12 @@ import kan2c
 ROOT = Path(__file__).parent.parent
 EFFICIENT = ROOT / "tests" / "checkpoints" / "efficient_65_4_1_training_dict"
 MODELS = ROOT / "examples" / "models"
+ROWS = np.load(EFFICIENT / "io.npz")["x"]
+FITTED = {"calibrate": ROWS, "budget": 1e-3}
+RANGES = np.column_stack([ROWS.min(axis=0), ROWS.max(axis=0)])
 CASES = {
-    "efficient": (
-        EFFICIENT / "checkpoint.pth",
-        {"calibrate": EFFICIENT / "io.npz", "budget": 1e-3},
-    ),
+    "efficient": (EFFICIENT / "checkpoint.pth", FITTED | {"input_range": RANGES}),
+    "efficient, with headroom": (EFFICIENT / "checkpoint.pth", FITTED),
     **{name: (MODELS / f"{name}.pt", {}) for name in ("ftn", "ftn_mlp", "ae", "ae_mlp")},
 }
 # The most instructions for a row.
