@@ -8,7 +8,7 @@ from radio import MODELS
 from targets import reached
 
 import kan2c
-from kan2c.measure.curves import as_table, relabelled
+from kan2c.montecarlo.curves import as_table, relabelled
 
 
 def main():

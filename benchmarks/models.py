@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 import kan2c
-from kan2c.network.functions import ACTIVATIONS, SYMBOLIC
-from kan2c.network.layers import Edges, Network, WithNormalised
-from kan2c.network.terms import Base, Formulas, Gaussians, Splines
+from kan2c.ir.functions import ACTIVATIONS, SYMBOLIC
+from kan2c.ir.layers import Edges, Network, WithNormalised
+from kan2c.ir.terms import Base, Formulas, Gaussians, Splines
 
 
 def pykan_model(shape, grid=5, degree=3, seed=0):

@@ -8,9 +8,9 @@ import numpy as np
 from targets import reached
 
 import kan2c
-from kan2c.figures import write_figure
-from kan2c.measure import curves
-from kan2c.metering.tables import energy_notes, energy_rows, power_figure
+from kan2c.measure.energy_tables import energy_notes, energy_rows, power_figure
+from kan2c.montecarlo import curves
+from kan2c.support.figures import write_figure
 
 SHIPPED = Path(__file__).parent.parent / "examples" / "models"
 RECIPES = {

@@ -10,7 +10,7 @@ import onnxruntime
 import torch
 from onnxruntime import quantization
 
-from kan2c.network.terms import Base
+from kan2c.ir.terms import Base
 from kan2c.radio import golay
 
 

@@ -16,9 +16,9 @@ import onnxruntime
 import torch
 from twins import twins
 
+from kan2c.ir.layers import Edges
+from kan2c.ir.terms import Base, Splines
 from kan2c.measure.timing import repeated
-from kan2c.network.layers import Edges
-from kan2c.network.terms import Base, Splines
 
 
 def _check(name, actual, network, x):

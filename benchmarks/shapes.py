@@ -17,8 +17,8 @@ from targets import reached
 from threadpoolctl import threadpool_limits
 
 import kan2c
-from kan2c.choices import PRECISIONS
-from kan2c.figures import new_figure, write_figure
+from kan2c.support.choices import PRECISIONS
+from kan2c.support.figures import new_figure, write_figure
 
 COLUMNS = ["ONNX Runtime", "inkan", *(f"{p} {code}" for code in ("C", "NumPy") for p in PRECISIONS)]
 

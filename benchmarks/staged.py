@@ -10,8 +10,8 @@ from radio import MODELS, best_batch
 from targets import reached
 
 import kan2c
-from kan2c.measure.viterbi import viterbi
 from kan2c.radio.ftn import padded_for
+from kan2c.radio.viterbi import viterbi
 
 MODEL = MODELS / "ftn_staged.pt"
 SYMBOLS = {7: 3 * 10**7, 8: 6 * 10**7, 9: 10**8, 10: 4 * 10**8}

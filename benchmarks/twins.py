@@ -8,8 +8,8 @@ import math
 import numpy as np
 import torch
 
-from kan2c.network.layers import WithNormalised
-from kan2c.network.terms import Base, Formulas, Gaussians, Splines
+from kan2c.ir.layers import WithNormalised
+from kan2c.ir.terms import Base, Formulas, Gaussians, Splines
 
 _FUNCTIONS = {
     "x": lambda x: x,

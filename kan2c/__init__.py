@@ -11,17 +11,17 @@ if TYPE_CHECKING:
     from kan2c.api.reception import run
     from kan2c.api.reporting import report
     from kan2c.api.simplification import formula, prune, symbolise
-    from kan2c.checkpoints.loading import load
-    from kan2c.checkpoints.model_file import save
-    from kan2c.compiled import Compiled
+    from kan2c.folders.compiled import Compiled
+    from kan2c.importers.loading import load
+    from kan2c.importers.model_file import save
+    from kan2c.ir.model import Model
+    from kan2c.measure.energy import energy
     from kan2c.measure.footprint import footprint
     from kan2c.measure.timing import bench
-    from kan2c.metering.runs import energy
-    from kan2c.metering.traces import trace_energy
-    from kan2c.model import Model
+    from kan2c.measure.traces import trace_energy
+    from kan2c.passes.score import function_score
     from kan2c.radio.blocks import BlockLink
     from kan2c.radio.ftn import FtnLink
-    from kan2c.symbolic.score import function_score
     from kan2c.training.autoencoder import train_autoencoder
     from kan2c.training.detector import train_detector
 
@@ -55,24 +55,24 @@ __all__ = [
 # Imported on first use, since torch takes seconds and `kan2c --help` needs none of it.
 _HOMES = {
     "BlockLink": "kan2c.radio.blocks",
-    "Compiled": "kan2c.compiled",
+    "Compiled": "kan2c.folders.compiled",
     "FtnLink": "kan2c.radio.ftn",
-    "Model": "kan2c.model",
+    "Model": "kan2c.ir.model",
     "bench": "kan2c.measure.timing",
     "ber": "kan2c.api.error_rates",
     "compile": "kan2c.api.pipeline",
-    "energy": "kan2c.metering.runs",
+    "energy": "kan2c.measure.energy",
     "footprint": "kan2c.measure.footprint",
     "formula": "kan2c.api.simplification",
-    "function_score": "kan2c.symbolic.score",
+    "function_score": "kan2c.passes.score",
     "inspect": "kan2c.api.pipeline",
-    "load": "kan2c.checkpoints.loading",
+    "load": "kan2c.importers.loading",
     "prune": "kan2c.api.simplification",
     "report": "kan2c.api.reporting",
     "run": "kan2c.api.reception",
-    "save": "kan2c.checkpoints.model_file",
+    "save": "kan2c.importers.model_file",
     "symbolise": "kan2c.api.simplification",
-    "trace_energy": "kan2c.metering.traces",
+    "trace_energy": "kan2c.measure.traces",
     "train_autoencoder": "kan2c.training.autoencoder",
     "train_detector": "kan2c.training.detector",
     "verify": "kan2c.api.pipeline",

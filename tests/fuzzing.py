@@ -16,8 +16,8 @@ from support import CHECKPOINTS, PLAIN
 import kan2c
 from kan2c.data.capture_files import open_capture
 from kan2c.data.rows import read_inputs, read_pairs
-from kan2c.network.layers import Affine, Columns, Products, WithNormalised
-from kan2c.symbolic.library import make_library
+from kan2c.ir.layers import Affine, Columns, Products, WithNormalised
+from kan2c.passes.library import make_library
 
 ODD = [None, True, -1, 0, 1, 3, 10**12, 10**400, 0.0, -2.5, 1e300, np.nan, np.inf, "", "x", "pow"]
 ODD += [

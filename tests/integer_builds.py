@@ -10,14 +10,14 @@ from networks import integer_cases
 
 import kan2c
 from kan2c.backends.c_source import CSource
+from kan2c.budget.accuracy import integer_probes
 from kan2c.budget.inputs import real_inputs
 from kan2c.driver.compilation import Compilation
-from kan2c.driver.folder import CODE
 from kan2c.driver.generation import generate
-from kan2c.driver.settings import Settings
-from kan2c.network.accuracy import integer_probes
-from kan2c.output import write_files
-from kan2c.targets import TARGETS
+from kan2c.folders.writing import CODE
+from kan2c.lower.settings import Settings
+from kan2c.support.output import write_files
+from kan2c.toolchain.targets import TARGETS
 
 CASES = integer_cases()
 # For tests that use these builds: in one process, each is chosen only once.

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from kan2c.model import Autoencoder, Classifier, Detector, Model
-from kan2c.network.functions import ACTIVATIONS, SYMBOLIC
-from kan2c.network.layers import Affine, Columns, Edges, Network, Products, WithNormalised
-from kan2c.network.staged import Stage, Staged, Taps
-from kan2c.network.terms import Base, Formulas, Gaussians, Splines
+from kan2c.ir.functions import ACTIVATIONS, SYMBOLIC
+from kan2c.ir.layers import Affine, Columns, Edges, Network, Products, WithNormalised
+from kan2c.ir.model import Autoencoder, Classifier, Detector, Model
+from kan2c.ir.staged import Stage, Staged, Taps
+from kan2c.ir.terms import Base, Formulas, Gaussians, Splines
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.ftn import FtnLink
 

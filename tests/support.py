@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 from kan2c.cli import main
-from kan2c.measure.checks import differing_values
-from kan2c.network import probes
+from kan2c.ir import probes
+from kan2c.support.arrays import differing_values
 
 ROOT = Path(__file__).parent.parent
 CHECKPOINTS = ROOT / "tests" / "checkpoints"

@@ -11,8 +11,8 @@ from networks import autoencoder, detector
 from support import PLAIN, cli
 
 import kan2c
-from kan2c.measure import curves
-from kan2c.measure.counts import Counts
+from kan2c.montecarlo import curves
+from kan2c.montecarlo.counts import Counts
 
 
 def counts(points):

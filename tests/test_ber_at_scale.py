@@ -16,7 +16,8 @@ from networks import autoencoder, detector
 from support import cli
 
 import kan2c
-from kan2c.measure import journal, monte_carlo, pools
+from kan2c.montecarlo import journal, pools
+from kan2c.montecarlo import tallies as monte_carlo
 
 # Enough chunks, so that tasks grow to hold more than one.
 LONG = {"ebn0_db": [4, 10], "errors": 2000, "max_trials": 10**8}
@@ -75,7 +76,7 @@ def test_a_cluster_counts_the_same_although_a_worker_is_killed(undisturbed, monk
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_an_interrupted_run_resumes_to_the_same_counts(stop, undisturbed, monkeypatch):
     arguments = ["ber", "mmse", "--ebn0", "4,10", "--errors", "2000", "--json", "-o", "r.json"]
-    code = "import kan2c.cli, kan2c.measure.journal as j; j.SAVE_EVERY_S = 0.1; kan2c.cli.main()"
+    code = "import kan2c.cli, kan2c.montecarlo.journal as j; j.SAVE_EVERY_S = 0.1; kan2c.cli.main()"
     command = [sys.executable, "-c", code, *arguments]
     with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE) as process:
         wait_for(lambda: any("10.0" in path.read_text() for path in journals()))
@@ -129,7 +130,7 @@ def test_an_edited_journal_is_not_trusted(undisturbed, monkeypatch):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 @pytest.mark.parametrize("stop", ["SIGTERM", "SIGKILL"])
 def test_no_worker_outlives_its_parent(stop):
-    code = "import kan2c.cli, kan2c.measure.journal as j; j.SAVE_EVERY_S = 0; kan2c.cli.main()"
+    code = "import kan2c.cli, kan2c.montecarlo.journal as j; j.SAVE_EVERY_S = 0; kan2c.cli.main()"
     arguments = ["ber", "hard", "--errors", "1e12", "--max-trials", "1e12"]
     with subprocess.Popen([sys.executable, "-c", code, *arguments]) as process:
         wait_for(journals)

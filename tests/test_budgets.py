@@ -11,8 +11,8 @@ from support import CHECKPOINTS, MODELS, PLAIN, cli
 
 import kan2c
 from kan2c.budget.trials import tilted
-from kan2c.digests import sealed
-from kan2c.network.layers import Network
+from kan2c.ir.layers import Network
+from kan2c.support.digests import sealed
 
 
 def failed(*arguments, **options):

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from kan2c import BlockLink, FtnLink
-from kan2c.measure.systems import BaselineDetector, Golay, Uncoded
+from kan2c.montecarlo.systems import BaselineDetector, Golay, Uncoded
 from kan2c.radio import bcjr, bounds, equaliser, golay, ofdm
 
 

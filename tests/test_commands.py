@@ -15,7 +15,7 @@ import torch
 from support import CHECKPOINTS, PLAIN, cli
 
 import kan2c
-from kan2c.names import default_name
+from kan2c.support.names import default_name
 
 
 def contents(folder):

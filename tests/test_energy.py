@@ -13,10 +13,10 @@ from networks import autoencoder, edges, held, linear_codec
 from support import MODELS, PLAIN, cli, need
 
 import kan2c
-from kan2c.metering import meters
-from kan2c.metering.meters import NoMeterError, Nvml, Powercap
-from kan2c.network.layers import Network
-from kan2c.network.probes import on_grid
+from kan2c.ir.layers import Network
+from kan2c.ir.probes import on_grid
+from kan2c.measure import meters
+from kan2c.measure.meters import NoMeterError, Nvml, Powercap
 from kan2c.training.torch_models import forward, golay_model, inference
 
 RANGE_UJ = 10_000_000

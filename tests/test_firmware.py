@@ -21,7 +21,7 @@ from support import (
 )
 
 import kan2c
-from kan2c.targets import TARGETS
+from kan2c.toolchain.targets import TARGETS
 
 EMULATED = [name for name, target in TARGETS.items() if target.machine]
 WITH_DSP = [name for name in EMULATED if TARGETS[name].has_dsp]  # one source, so they take turns
@@ -68,7 +68,7 @@ def test_integer_code_gives_the_same_bits(case, precision, target):
 
 @each_target
 def test_float_code_gives_the_same_bits(target, monkeypatch):
-    monkeypatch.setattr("kan2c.measure.verification._EMULATED_OPERATIONS", 1 << 25)
+    monkeypatch.setattr("kan2c.check.verification._EMULATED_OPERATIONS", 1 << 25)
     compiled = kan2c.compile(every_kernel(), "out", name="m", target=target)
     succeeds(*tool(target), *STRICT, "-fsyntax-only", "out/m.c")
     assert_same_bits(compiled, compiled.emulate(target), awkward_rows(every_kernel().network, 19))

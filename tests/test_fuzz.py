@@ -14,8 +14,8 @@ from networks import as_model, autoencoder, detector, edges, held, staged
 
 import kan2c
 from kan2c.data.capture_files import open_capture
-from kan2c.network.layers import Affine, WithNormalised
-from kan2c.symbolic.library import make_library
+from kan2c.ir.layers import Affine, WithNormalised
+from kan2c.passes.library import make_library
 
 SEEDS = int(os.environ.get("KAN2C_FUZZ_SEEDS", 80))
 

@@ -20,14 +20,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from support import FLAGS, STRICT, build_and_run, need, sources
 
 import kan2c
-from kan2c.compiler.cascade import Cascade
-from kan2c.compiler.kernels import Columnwise, Multiply, Select
-from kan2c.compiler.program import Vector
-from kan2c.integer import kernels
-from kan2c.integer.routines import ONE
-from kan2c.model import Classifier
-from kan2c.network.layers import Affine
-from kan2c.network.probes import on_grid
+from kan2c.ir.layers import Affine
+from kan2c.ir.model import Classifier
+from kan2c.ir.probes import on_grid
+from kan2c.program import integer_kernels as kernels
+from kan2c.program.cascade import Cascade
+from kan2c.program.integer_routines import ONE
+from kan2c.program.kernels import Columnwise, Multiply, Select
+from kan2c.program.program import Vector
 
 
 @together

@@ -17,9 +17,9 @@ from networks import as_model, edges
 from support import CHECKPOINTS, PLAIN, ROOT, cli
 
 import kan2c
-from kan2c import limits
-from kan2c.network.expression_trees import from_tree
-from kan2c.network.layers import Columns
+from kan2c.ir.expression_trees import from_tree
+from kan2c.ir.layers import Columns
+from kan2c.support import limits
 
 resource = pytest.importorskip("resource")
 

@@ -9,7 +9,7 @@ from networks import as_model, autoencoder, detector, edges, every_kernel, stage
 from support import ROOT, cli
 
 import kan2c
-from kan2c.network.functions import ACTIVATIONS
+from kan2c.ir.functions import ACTIVATIONS
 
 FORMAT_1 = ROOT / "tests" / "formats" / "1"
 

@@ -9,10 +9,10 @@ from networks import detector, every_kernel
 from support import build_and_run
 
 import kan2c
-from kan2c.compiler import kernels as plain_kernels
-from kan2c.compiler import spline_kernels
-from kan2c.compiler.lower import lower
-from kan2c.compiler.program import Kernel
+from kan2c.lower.float32 import lower
+from kan2c.program import kernels as plain_kernels
+from kan2c.program import spline_kernels
+from kan2c.program.program import Kernel
 
 KINDS = {
     "adds": ["add", "sub"],

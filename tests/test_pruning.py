@@ -11,10 +11,10 @@ from support import CHECKPOINTS, MODELS, PLAIN, assert_same_bits, cli, relative_
 
 import kan2c
 from kan2c.budget.judges import ErrorRateJudge
-from kan2c.model import Autoencoder, Classifier
-from kan2c.network.layers import Network
-from kan2c.network.probes import on_grid
-from kan2c.network.terms import Splines
+from kan2c.ir.layers import Network
+from kan2c.ir.model import Autoencoder, Classifier
+from kan2c.ir.probes import on_grid
+from kan2c.ir.terms import Splines
 
 
 def rows(model):

@@ -10,8 +10,8 @@ from libraries import outputs
 from support import CHECKPOINTS, assert_same_bits, relative_error
 
 import kan2c
-from kan2c.network import probes
-from kan2c.network.functions import SYMBOLIC
+from kan2c.ir import probes
+from kan2c.ir.functions import SYMBOLIC
 
 
 def build(width, **settings):

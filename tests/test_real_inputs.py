@@ -14,7 +14,7 @@ from support import MODELS, PLAIN, ROOT, cli
 
 import kan2c
 from kan2c.budget.inputs import Inputs
-from kan2c.model import Classifier
+from kan2c.ir.model import Classifier
 from kan2c.radio.seeds import Purpose
 
 RNG = np.random.default_rng

@@ -11,9 +11,9 @@ from networks import as_model, autoencoder, detector, edges, thinned
 from support import MODELS, PLAIN, STRICT, assert_same_bits, cli
 
 import kan2c
-from kan2c.network.probes import on_grid
-from kan2c.symbolic.piecewise import to_pieces
-from kan2c.symbolic.score import Scoring, score_layers
+from kan2c.ir.probes import on_grid
+from kan2c.passes.piecewise import to_pieces
+from kan2c.passes.score import Scoring, score_layers
 
 
 def literal_score(function, low, high, epsilon):

@@ -10,8 +10,8 @@ from support import FLAGS, MODELS, STRICT, assert_same_bits, awkward_rows, cli, 
 
 import kan2c
 from kan2c import FtnLink
-from kan2c.measure.viterbi import viterbi
 from kan2c.radio import bcjr
+from kan2c.radio.viterbi import viterbi
 from kan2c.training.staged import StagedModule
 
 SAMPLES = np.random.default_rng(0).normal(size=900).astype(np.float32)

@@ -14,13 +14,13 @@ from test_score import literal_score
 
 import kan2c
 from kan2c.api.simplification import formula_lines
-from kan2c.network.functions import SYMBOLIC
-from kan2c.network.layers import Edges
-from kan2c.network.probes import on_grid
-from kan2c.network.terms import Formulas, Splines
-from kan2c.symbolic import search
-from kan2c.symbolic.library import make_library
-from kan2c.symbolic.search import POINTS, Search
+from kan2c.ir.functions import SYMBOLIC
+from kan2c.ir.layers import Edges
+from kan2c.ir.probes import on_grid
+from kan2c.ir.terms import Formulas, Splines
+from kan2c.passes import search
+from kan2c.passes.library import make_library
+from kan2c.passes.search import POINTS, Search
 
 EVEN = np.full(len(POINTS), 1 / len(POINTS))
 

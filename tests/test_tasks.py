@@ -13,10 +13,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from support import MODELS, STRICT, build_and_run, cli, need, sources
 
 import kan2c
-from kan2c.model import Classifier, Detector
-from kan2c.network.functions import SYMBOLIC
-from kan2c.network.layers import Edges
-from kan2c.network.terms import Formulas
+from kan2c.ir.functions import SYMBOLIC
+from kan2c.ir.layers import Edges
+from kan2c.ir.model import Classifier, Detector
+from kan2c.ir.terms import Formulas
 
 SAMPLES = np.random.default_rng(0).normal(size=700).astype(np.float32)
 BUILDS = [("gcc", "-O3 -march=native"), ("gcc", "-O2 -DM_PORTABLE"), ("clang", "-O2")]

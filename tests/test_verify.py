@@ -11,10 +11,10 @@ from networks import as_model, edges, every_kernel
 from support import MODELS, PLAIN, cli
 
 import kan2c
-from kan2c.network.accuracy import measure_error
-from kan2c.network.functions import SYMBOLIC
-from kan2c.network.layers import Affine, Edges
-from kan2c.network.terms import Formulas
+from kan2c.budget.accuracy import measure_error
+from kan2c.ir.functions import SYMBOLIC
+from kan2c.ir.layers import Affine, Edges
+from kan2c.ir.terms import Formulas
 
 
 @pytest.fixture

@@ -11,13 +11,13 @@ from typing import Any, TypedDict, Unpack
 
 from tqdm import tqdm
 
-from kan2c.compiled import Compiled
 from kan2c.errors import Kan2cError, listed, printable, require
-from kan2c.measure.curves import Point
-from kan2c.measure.journal import Journal
-from kan2c.measure.monte_carlo import Plan, Tally, tallies
-from kan2c.measure.pools import cluster_pool, local_pool
-from kan2c.measure.systems import (
+from kan2c.folders.compiled import Compiled
+from kan2c.ir.model import Model
+from kan2c.montecarlo.curves import Point
+from kan2c.montecarlo.journal import Journal
+from kan2c.montecarlo.pools import cluster_pool, local_pool
+from kan2c.montecarlo.systems import (
     BLOCK_BASELINE,
     FTN_BASELINE,
     BaselineDetector,
@@ -29,12 +29,12 @@ from kan2c.measure.systems import (
     System,
     Uncoded,
 )
-from kan2c.model import Model
-from kan2c.options import flag
+from kan2c.montecarlo.tallies import Plan, Tally, tallies
 from kan2c.radio import bounds
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.ftn import FtnLink
 from kan2c.radio.links import Link
+from kan2c.support.options import flag
 
 _CLOSED_FORMS = ("bpsk-theory", "golay-bound")
 _DEFAULT_EBN0_DB = {"ftn": (7, 8, 9, 10), "awgn": (2, 3, 4, 5), "fading": (4, 6, 8, 10)}

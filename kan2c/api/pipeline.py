@@ -8,25 +8,25 @@ import numpy as np
 
 from kan2c.backends.c_memory import Limits
 from kan2c.budget.inputs import FEWEST_ROWS, Range, any_inputs, real_inputs
-from kan2c.checkpoints.confirmation import confirmed
-from kan2c.checkpoints.loading import Source, load
-from kan2c.compiled import Compiled
+from kan2c.check.checks import Verification
+from kan2c.check.verification import Platform, verify_folder
 from kan2c.data.rows import Pairs, Rows, read_inputs, read_pairs
 from kan2c.driver.compilation import Compilation
-from kan2c.driver.folder import check_folder, write_folder
 from kan2c.driver.generation import generate
-from kan2c.driver.settings import Settings
-from kan2c.figures import check_figure, write_figure
-from kan2c.measure.checks import Verification
-from kan2c.measure.verification import Platform, verify_folder
-from kan2c.model import Model
-from kan2c.names import check_name, default_name
-from kan2c.options import ImportOptions
-from kan2c.output import PathLike
-from kan2c.symbolic.plot import edge_figure
-from kan2c.symbolic.score import EPSILON
-from kan2c.targets import find_target
+from kan2c.folders.compiled import Compiled
+from kan2c.folders.writing import check_folder, write_folder
+from kan2c.importers.confirmation import confirmed
+from kan2c.importers.loading import Source, load
+from kan2c.ir.model import Model
+from kan2c.lower.settings import Settings
+from kan2c.passes.plot import edge_figure
+from kan2c.passes.score import EPSILON
+from kan2c.support.figures import check_figure, write_figure
+from kan2c.support.names import check_name, default_name
+from kan2c.support.options import ImportOptions
+from kan2c.support.output import PathLike
 from kan2c.toolchain.emulated import TIME_LIMIT
+from kan2c.toolchain.targets import find_target
 
 
 def compile(

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from kan2c.compiled import Compiled
+from kan2c.check.signal_fit import Fit, fit_codewords, fit_symbols
 from kan2c.data.capture import Capture
 from kan2c.data.capture_files import open_capture
 from kan2c.errors import Kan2cError, listed, printable, require
-from kan2c.measure.signal_fit import Fit, fit_codewords, fit_symbols
-from kan2c.output import PathLike, staged_file
+from kan2c.folders.compiled import Compiled
 from kan2c.radio.blocks import BlockLink
+from kan2c.support.output import PathLike, staged_file
 
 _AT_LEVEL = 0.01  # a gain this close to 1, or within its own error of it, is left at 1
 

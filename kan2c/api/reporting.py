@@ -6,22 +6,22 @@ from typing import Any
 
 from kan2c.api.error_rates import ber
 from kan2c.api.pipeline import model_for
-from kan2c.checkpoints.loading import Source
-from kan2c.compiled import OTHER_MODEL, Compiled
-from kan2c.driver.folder import PAGE, PAGE_FILE
 from kan2c.errors import Kan2cError
-from kan2c.figures import figure_bytes
-from kan2c.measure import curves
+from kan2c.folders.compiled import OTHER_MODEL, Compiled
+from kan2c.folders.writing import PAGE, PAGE_FILE
+from kan2c.importers.loading import Source
+from kan2c.measure.energy import energy
+from kan2c.measure.energy_tables import energy_notes, energy_rows, power_figure
 from kan2c.measure.footprint import footprint
 from kan2c.measure.timing import bench
-from kan2c.metering.runs import energy
-from kan2c.metering.tables import energy_notes, energy_rows, power_figure
-from kan2c.output import GENERATOR, PathLike, check_writable, write_file
+from kan2c.montecarlo import curves
+from kan2c.passes.plot import edge_figure
+from kan2c.passes.score import Scoring, score_layers
 from kan2c.radio.ftn import FtnLink
 from kan2c.radio.links import Link
-from kan2c.symbolic.plot import edge_figure
-from kan2c.symbolic.score import Scoring, score_layers
-from kan2c.templating import render
+from kan2c.support.figures import figure_bytes
+from kan2c.support.output import GENERATOR, PathLike, check_writable, write_file
+from kan2c.support.templating import render
 
 
 def report(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kan2c.backends.c_layout import WIDEST_VECTOR, Layout, Schedule
-from kan2c.compiler.program import Program
+from kan2c.program.program import Program
 
 _MOST_BLOCK_ROWS = 128
 _BATCH_STACK_BYTES = 96 * 1024

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from kan2c.arrays import Int32
 from kan2c.backends import c_layout
 from kan2c.backends.c_layout import (
     LOOKUP_ENTRIES,
@@ -15,10 +14,8 @@ from kan2c.backends.c_layout import (
     Lines,
     indices,
 )
-from kan2c.compiler.cascade import Cascade
-from kan2c.compiler.lower import NARROW_OUTPUTS
-from kan2c.compiler.program import Kernel
-from kan2c.integer.kernels import (
+from kan2c.program.cascade import Cascade
+from kan2c.program.integer_kernels import (
     Curves,
     ListedCurves,
     Matrix,
@@ -28,7 +25,9 @@ from kan2c.integer.kernels import (
     Window,
     check_bound,
 )
-from kan2c.targets import Target
+from kan2c.program.program import NARROW_OUTPUTS, Kernel
+from kan2c.support.arrays import Int32
+from kan2c.toolchain.targets import Target
 
 _LANES_OUTPUTS = 64  # a matrix up to here is as fast in lanes, and saves two transpositions
 _SPELLED_OUT = 256  # places in a window that are written into the code

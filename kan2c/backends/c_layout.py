@@ -9,11 +9,10 @@ from typing import Literal
 
 import numpy as np
 
-from kan2c.compiler.kernels import Columnwise, Dense, EdgeList, Map, Multiply, Normalise, Select
-from kan2c.compiler.lower import NARROW_OUTPUTS
-from kan2c.compiler.program import Kernel, Sum
-from kan2c.compiler.segments import Segments
-from kan2c.compiler.spline_kernels import Basis, Polynomials, Sparse
+from kan2c.program.kernels import Columnwise, Dense, EdgeList, Map, Multiply, Normalise, Select
+from kan2c.program.program import NARROW_OUTPUTS, Kernel, Sum
+from kan2c.program.segments import Segments
+from kan2c.program.spline_kernels import Basis, Polynomials, Sparse
 
 Schedule = Literal["rows", "lanes"]
 

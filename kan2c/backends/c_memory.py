@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from kan2c.backends.c_layout import STRIP_VECTORS, Layout
-from kan2c.compiler.arithmetic import Routine
-from kan2c.compiler.cascade import Cascade
-from kan2c.compiler.kernels import Dense, EdgeList
-from kan2c.compiler.program import Kernel, Program
-from kan2c.compiler.spline_kernels import Basis, Polynomials
-from kan2c.compiler.tasks import Wrapper
 from kan2c.errors import require
-from kan2c.integer.kernels import Curves, ListedCurves, Matrix, Pack, Standardise, Window
-from kan2c.targets import CodeSizes, Target
+from kan2c.program.arithmetic import Routine
+from kan2c.program.cascade import Cascade
+from kan2c.program.integer_kernels import Curves, ListedCurves, Matrix, Pack, Standardise, Window
+from kan2c.program.kernels import Dense, EdgeList
+from kan2c.program.program import Kernel, Program
+from kan2c.program.spline_kernels import Basis, Polynomials
+from kan2c.program.tasks import Wrapper
+from kan2c.toolchain.targets import CodeSizes, Target
 
 
 @dataclass(frozen=True)

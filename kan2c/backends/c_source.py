@@ -5,19 +5,19 @@ from importlib.resources import files
 
 import numpy as np
 
-from kan2c.arrays import Float32
 from kan2c.backends import c_integer_layout, c_layout
 from kan2c.backends.c_calls import plan_batch, plan_single
 from kan2c.backends.c_literals import float_literal, initialiser
 from kan2c.backends.c_memory import Memory, estimate
 from kan2c.backends.rendering import distinct, kind
-from kan2c.compiler.arithmetic import Routine
-from kan2c.compiler.program import Program
-from kan2c.compiler.tasks import Wrapper
-from kan2c.network.formula_text import term_text
-from kan2c.network.functions import Function
-from kan2c.targets import Target
-from kan2c.templating import render
+from kan2c.ir.formula_text import term_text
+from kan2c.ir.functions import Function
+from kan2c.program.arithmetic import Routine
+from kan2c.program.program import Program
+from kan2c.program.tasks import Wrapper
+from kan2c.support.arrays import Float32
+from kan2c.support.templating import render
+from kan2c.toolchain.targets import Target
 
 _GNU_LITTLE = "defined(__GNUC__) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__"
 _NEON = "defined(__ARM_NEON) && defined(__AARCH64EL__)"

@@ -3,11 +3,11 @@
 import numpy as np
 
 from kan2c.backends.rendering import distinct, kind
-from kan2c.compiler.arithmetic import Routine
-from kan2c.compiler.program import Kernel, Program
-from kan2c.compiler.tasks import Wrapper
-from kan2c.integer.kernels import Curves, Matrix, Pack
-from kan2c.templating import render
+from kan2c.program.arithmetic import Routine
+from kan2c.program.integer_kernels import Curves, Matrix, Pack
+from kan2c.program.program import Kernel, Program
+from kan2c.program.tasks import Wrapper
+from kan2c.support.templating import render
 
 _PRIMITIVES = {
     "add": "{} + {}",

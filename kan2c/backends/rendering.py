@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from kan2c.compiler.arithmetic import Routine
-from kan2c.compiler.program import Kernel
+from kan2c.program.arithmetic import Routine
+from kan2c.program.program import Kernel
 
 
 def kind(kernel: Kernel) -> str:

@@ -9,13 +9,13 @@ from typing import Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from kan2c.arrays import Float64, Indices
 from kan2c.errors import Kan2cError, printable
-from kan2c.model import Autoencoder, Detector, Model
-from kan2c.network.probes import input_range
+from kan2c.ir.model import Autoencoder, Detector, Model
+from kan2c.ir.probes import input_range
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.ftn import FtnLink, wrapped
 from kan2c.radio.seeds import Purpose, stream
+from kan2c.support.arrays import Float64, Indices
 
 FEWEST_ROWS = 64
 _MOST_SAMPLED = 16384

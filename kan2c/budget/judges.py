@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kan2c.arrays import Float64
 from kan2c.budget.inputs import Inputs
 from kan2c.budget.trials import Trials, tilted
 from kan2c.errors import require
-from kan2c.model import Autoencoder, Detector, Model
+from kan2c.ir.model import Autoencoder, Detector, Model
 from kan2c.radio.seeds import Purpose, level_key, stream
+from kan2c.support.arrays import Float64
 
 EXTRA_ERRORS = 0.05  # the default budget of a radio model
 CHANGED = 0.01  # that of other decisions, and of an RMS error

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kan2c.arrays import Float64
 from kan2c.budget.inputs import Inputs
-from kan2c.model import Model
-from kan2c.network.layers import Edges, Network
-from kan2c.network.staged import CURVE_POINTS, Staged
-from kan2c.network.terms import Splines
+from kan2c.ir.layers import Edges, Network
+from kan2c.ir.model import Model
+from kan2c.ir.staged import CURVE_POINTS, Staged
+from kan2c.ir.terms import Splines
 from kan2c.radio.seeds import Purpose
+from kan2c.support.arrays import Float64
 
 
 def rows_for(model: Model) -> int:

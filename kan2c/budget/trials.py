@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from kan2c.arrays import Float32, Float64
-from kan2c.model import Autoencoder, Detector, Model
+from kan2c.ir.model import Autoencoder, Detector, Model
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.ftn import FtnLink, padded_for, wrapped
+from kan2c.support.arrays import Float32, Float64
 
 # How much of the decided symbol's pulse the noise cancels, each equally often.
 _FADES = np.array([0, 0, 0.6, 0.8, 0.9, 1.0, 1.0, 1.0])

@@ -63,7 +63,7 @@ def ber(systems: tuple[str, ...], files: tuple[str, ...], as_json: bool, **optio
     For block channels:  golay, golay-csi, uncoded
     Closed forms:        bpsk-theory, golay-bound
     """
-    from kan2c.measure import curves
+    from kan2c.montecarlo import curves
 
     for file in files:
         curves.check_destination(Path(file))

@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 import kan2c
-from kan2c.choices import LOWERINGS, PRECISIONS
 from kan2c.cli import summaries
 from kan2c.cli.ber import ber
 from kan2c.cli.energy import energy
@@ -30,8 +29,9 @@ from kan2c.cli.run import run
 from kan2c.cli.simplify import prune, symbolic
 from kan2c.cli.train import train
 from kan2c.errors import Kan2cError, listed, printable
-from kan2c.signals import exiting_cleanly
-from kan2c.targets import TARGETS
+from kan2c.support.choices import LOWERINGS, PRECISIONS
+from kan2c.support.signals import exiting_cleanly
+from kan2c.toolchain.targets import TARGETS
 
 _size = parsed(size, "bytes, such as 4096, 24K or 1M")
 

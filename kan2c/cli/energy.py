@@ -9,8 +9,8 @@ import click
 import kan2c
 from kan2c.cli.parameters import COUNT, given, json_option, parsed
 from kan2c.errors import require
-from kan2c.targets import TARGETS
-from kan2c.text import columns
+from kan2c.support.text import columns
+from kan2c.toolchain.targets import TARGETS
 
 _OF_TRACES = {"inferences", "volts", "marker", "span"}
 
@@ -50,7 +50,7 @@ def energy(systems: tuple[str, ...], trace: str | None, as_json: bool, **options
 
     A folder runs as C, a model file in torch, and a baseline as in `ber`.
     """
-    from kan2c.metering import tables
+    from kan2c.measure import energy_tables as tables
 
     options = given(options)
     for name in options:

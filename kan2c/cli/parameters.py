@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from kan2c.choices import BLOCK_CHANNELS, NOISES, RAW_FORMATS
-from kan2c.targets import TARGETS
+from kan2c.support.choices import BLOCK_CHANNELS, NOISES, RAW_FORMATS
+from kan2c.toolchain.targets import TARGETS
 
 type Command = Callable[..., Any]
 

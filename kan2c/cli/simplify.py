@@ -77,7 +77,7 @@ def symbolic(
 ) -> None:
     """Turn edges into formulas, keeping splines where the error budget needs them."""
     from kan2c.api.simplification import FORMULAS, formula_lines, write_formulas
-    from kan2c.output import check_writable
+    from kan2c.support.output import check_writable
 
     files = [(Path(file), is_latex) for file, is_latex in [(text, False), (latex, True)] if file]
     paths = [path.resolve() for path in (Path(model), Path(output), *(path for path, _ in files))]

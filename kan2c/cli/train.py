@@ -22,7 +22,7 @@ from kan2c.cli.parameters import (
 from kan2c.errors import printable
 
 if TYPE_CHECKING:
-    from kan2c.model import Model
+    from kan2c.ir.model import Model
 
 
 def _training_options(command: Command) -> Command:

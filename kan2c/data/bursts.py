@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kan2c.arrays import Float64
 from kan2c.data.capture import Capture
 from kan2c.errors import require
+from kan2c.support.arrays import Float64
 
 _MOST_BLOCKS, _KEPT_BLOCKS, _ENOUGH_BLOCKS = 1 << 20, 512, 6
 # Shares of the top level. At 0 dB, noise alone is at up to 0.57 of it.

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from kan2c.choices import RAW_FORMATS
 from kan2c.data.capture import Capture
 from kan2c.data.files import ARRAY_ERRORS
 from kan2c.data.sigmf_files import is_sigmf, open_sigmf
 from kan2c.errors import Kan2cError, printable, require
+from kan2c.support.choices import RAW_FORMATS
 
 _SUFFIXES = {"fc32": "cf32", "cfile": "cf32", "sc16": "ci16", "cs16": "ci16", "f32": "rf32"}
 

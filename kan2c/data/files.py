@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from kan2c import limits
-from kan2c.arrays import Float64
 from kan2c.errors import Kan2cError, printable, require
+from kan2c.support import limits
+from kan2c.support.arrays import Float64
 
 # What NumPy and zipfile raise on damaged files. A header can ask for any amount of memory.
 ARRAY_ERRORS = (

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from kan2c import limits
-from kan2c.arrays import Float64
 from kan2c.data.files import INPUT_HEADING, OUTPUT_HEADING, opened
 from kan2c.errors import Kan2cError, listed, printable, require
-from kan2c.model import Detector, Model
+from kan2c.ir.model import Detector, Model
+from kan2c.support import limits
+from kan2c.support.arrays import Float64
 
 _OUTPUT_NAME = {"x": "y", "X": "Y", "inputs": "outputs", "input": "output", "arr_0": "arr_1"}
 

@@ -9,8 +9,8 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from kan2c.arrays import Float64
 from kan2c.errors import Kan2cError, printable, require
+from kan2c.support.arrays import Float64
 
 _HEAD_LINES, _HEAD_CHARACTERS = 2000, 1 << 23
 _PIECE_CELLS = 1 << 21

@@ -1,1 +1,1 @@
-"""Takes a model through every pass, to the text of its files."""
+"""Takes a model through every step, to the text of its files."""

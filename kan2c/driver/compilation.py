@@ -5,26 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from kan2c import limits
-from kan2c.arrays import Float64
 from kan2c.backends.c_source import CSource
 from kan2c.budget.inputs import Inputs, any_inputs
 from kan2c.budget.samples import fitting_rows
-from kan2c.compiler.cascade import Cascade
-from kan2c.compiler.lower import check_size, lower
-from kan2c.compiler.program import Sum
-from kan2c.compiler.tasks import wrap
-from kan2c.driver.chooser import choose
-from kan2c.driver.settings import Settings
 from kan2c.errors import Kan2cError
-from kan2c.integer.cascade import largest_sum
-from kan2c.integer.kernels import BoundedSum
-from kan2c.model import Detector
-from kan2c.network.layers import Edges, Layer
-from kan2c.network.probes import input_range
+from kan2c.ir.layers import Edges, Layer
+from kan2c.ir.model import Detector
+from kan2c.ir.probes import input_range
+from kan2c.lower.chooser import choose
+from kan2c.lower.float32 import check_size, lower
+from kan2c.lower.integer.cascade import largest_sum
+from kan2c.lower.settings import Settings
+from kan2c.passes.piecewise import piece_model
+from kan2c.passes.score import EPSILON, LayerScore, Scoring, score_layers
+from kan2c.program.cascade import Cascade
+from kan2c.program.integer_kernels import BoundedSum
+from kan2c.program.program import Sum
+from kan2c.program.tasks import wrap
 from kan2c.radio.links import link_to_plain
-from kan2c.symbolic.piecewise import piece_model
-from kan2c.symbolic.score import EPSILON, LayerScore, Scoring, score_layers
+from kan2c.support import limits
+from kan2c.support.arrays import Float64
 
 
 def _users_rows(inputs: Inputs) -> Float64 | None:

@@ -7,16 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from kan2c.arrays import Float64
 from kan2c.backends.numpy_source import numpy_source
 from kan2c.backends.rendering import inert
-from kan2c.compiled import FOLDER_FORMAT, REPORT_FILE, load_module
-from kan2c.digests import code_digest, sealed
-from kan2c.driver.compilation import Compilation
-from kan2c.driver.folder import CMAKE_FILE
-from kan2c.errors import Kan2cError
-from kan2c.measure.budgets import check_on_data
-from kan2c.network.accuracy import (
+from kan2c.budget.accuracy import (
     DATA_LIMIT,
     Error,
     integer_probes,
@@ -24,8 +17,15 @@ from kan2c.network.accuracy import (
     probe_errors,
     probe_sets,
 )
-from kan2c.output import GENERATOR
-from kan2c.templating import render
+from kan2c.check.budgets import check_on_data
+from kan2c.driver.compilation import Compilation
+from kan2c.errors import Kan2cError
+from kan2c.folders.compiled import FOLDER_FORMAT, REPORT_FILE, load_module
+from kan2c.folders.writing import CMAKE_FILE
+from kan2c.support.arrays import Float64
+from kan2c.support.digests import code_digest, sealed
+from kan2c.support.output import GENERATOR
+from kan2c.support.templating import render
 
 _REAL_ROWS, _WORST_FLOAT_ERROR = 512, 1e-2
 _SELF_TEST_VALUES = 256  # inputs and outputs together; they go on the stack

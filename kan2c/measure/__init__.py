@@ -1,1 +1,1 @@
-"""Accuracy, verification and timing of compiled code."""
+"""Time, instructions, memory and energy of compiled code."""

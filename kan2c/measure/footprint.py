@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kan2c.compiled import Compiled
-from kan2c.measure.checks import differing_values
-from kan2c.output import PathLike
+from kan2c.folders.compiled import Compiled
+from kan2c.support.arrays import differing_values
+from kan2c.support.output import PathLike
 from kan2c.toolchain.emulated import TIME_LIMIT, EmulatedLibrary
 
 _OPERATIONS = 1 << 18  # in a traced call, since QEMU writes a line for each jump

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from kan2c.compiled import Compiled
 from kan2c.errors import Kan2cError
+from kan2c.folders.compiled import Compiled
 from kan2c.toolchain.host import NATIVE_FLAGS
 from kan2c.toolchain.library import Library
 

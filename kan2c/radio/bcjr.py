@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse
 from numpy.lib.stride_tricks import sliding_window_view
 
-from kan2c.arrays import Float32, Float64
 from kan2c.radio.ftn import FtnLink, wrapped
+from kan2c.support.arrays import Float32, Float64
 
 MOST_MEMORY = 10
 _PIECE, _WARM_UP = 256, 32  # symbols that a lane decides, and reads on each side of them

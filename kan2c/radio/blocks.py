@@ -5,10 +5,10 @@ from numbers import Integral
 
 import numpy as np
 
-from kan2c.arrays import Float32
-from kan2c.choices import BLOCK_CHANNELS
 from kan2c.errors import require
 from kan2c.radio import ofdm
+from kan2c.support.arrays import Float32
+from kan2c.support.choices import BLOCK_CHANNELS
 
 MOST_BITS = 16
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kan2c.arrays import Float64
+from kan2c.support.arrays import Float64
 
 _CHANCE = 4  # standard errors
 _MOST_PHASE = math.radians(13)

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.linalg
 
-from kan2c.arrays import Float32, Float64
 from kan2c.radio.ftn import FtnLink, wrapped
+from kan2c.support.arrays import Float32, Float64
 
 _REACH = 512  # symbols on each side of the window whose interference is counted
 

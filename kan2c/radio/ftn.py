@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.fft
 
-from kan2c.arrays import Bits, Float32, Float64
-from kan2c.choices import NOISES
 from kan2c.errors import require
+from kan2c.support.arrays import Bits, Float32, Float64
+from kan2c.support.choices import NOISES
 
 
 @dataclass(frozen=True)

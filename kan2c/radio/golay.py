@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from kan2c.arrays import Bits, Float32
+from kan2c.support.arrays import Bits, Float32
 
 _GENERATOR = 0b110001110101  # x^11 + x^10 + x^6 + x^5 + x^4 + x^2 + 1
 _TILE_BLOCKS = 64  # their scores stay in the cache

@@ -1,1 +1,1 @@
-"""Builds and loads generated C."""
+"""Targets, and building and calling C for them, natively or in an emulator."""

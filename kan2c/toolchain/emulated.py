@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from kan2c.errors import Kan2cError, printable, require
-from kan2c.machines import Machine, Tool
-from kan2c.templating import render
+from kan2c.support.templating import render
 from kan2c.toolchain.host import build
 from kan2c.toolchain.library import Library, harness_functions, sources
+from kan2c.toolchain.machines import Machine, Tool
 
 TIME_LIMIT = 120.0
 _ARENA_BYTES = 1 << 22  # for a call's inputs and outputs

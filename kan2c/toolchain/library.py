@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from kan2c.arrays import Bits, Float32
-from kan2c.names import code_files
-from kan2c.templating import render
+from kan2c.support.arrays import Bits, Float32
+from kan2c.support.names import code_files
+from kan2c.support.templating import render
 from kan2c.toolchain.host import find_compiler, load_library
 
 _TASK_CALLS = {

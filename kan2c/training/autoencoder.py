@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from kan2c.errors import require
-from kan2c.model import Autoencoder, Model
-from kan2c.network.layers import Affine, Network
-from kan2c.network.simplify import fold_affine, round_to_float32
+from kan2c.ir.layers import Affine, Network
+from kan2c.ir.model import Autoencoder, Model
+from kan2c.ir.rewrites import fold_affine, round_to_float32
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.seeds import Purpose, stream
 from kan2c.training.codebook import Codebook, normalised

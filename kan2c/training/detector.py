@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from kan2c.errors import require
-from kan2c.model import Detector, Model
-from kan2c.output import PathLike
+from kan2c.ir.model import Detector, Model
 from kan2c.radio.ftn import FtnLink
+from kan2c.support.output import PathLike
 from kan2c.training.detector_data import Data, Examples
 from kan2c.training.recordings import read_recording
 from kan2c.training.run import Run, Stage

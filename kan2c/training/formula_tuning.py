@@ -7,10 +7,10 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
-from kan2c.arrays import Float64
 from kan2c.errors import Kan2cError
-from kan2c.model import Classifier, Detector, Model
-from kan2c.network.layers import Network
+from kan2c.ir.layers import Network
+from kan2c.ir.model import Classifier, Detector, Model
+from kan2c.support.arrays import Float64
 from kan2c.training.run import Run, Stage
 from kan2c.training.tunable import TunedEdges, as_tensor, tunable_layers
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kan2c.network.functions import ACTIVATIONS
-from kan2c.network.layers import Edges
-from kan2c.network.terms import Base, Splines
+from kan2c.ir.functions import ACTIVATIONS
+from kan2c.ir.layers import Edges
+from kan2c.ir.terms import Base, Splines
 
 
 def to_numpy(tensor: Tensor) -> np.ndarray:

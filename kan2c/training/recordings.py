@@ -8,11 +8,11 @@ import numpy as np
 import scipy.signal
 from numpy.lib.stride_tricks import sliding_window_view
 
-from kan2c.arrays import Bits, Float32, Float64
 from kan2c.data.capture_files import open_capture
 from kan2c.data.files import read_array
 from kan2c.errors import Kan2cError, printable, require
-from kan2c.output import PathLike
+from kan2c.support.arrays import Bits, Float32, Float64
+from kan2c.support.output import PathLike
 
 _FEWEST = 8192
 _ALIGNED_ON = 1 << 16

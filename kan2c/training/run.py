@@ -14,12 +14,12 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from kan2c.checkpoints.files import read_weights
-from kan2c.checkpoints.model_file import save, save_plain
-from kan2c.checkpoints.origins import Origin
 from kan2c.errors import Kan2cError, printable
-from kan2c.model import Model
-from kan2c.output import GENERATOR, Kind, check_writable
+from kan2c.importers.files import read_weights
+from kan2c.importers.model_file import save, save_plain
+from kan2c.importers.origins import Origin
+from kan2c.ir.model import Model
+from kan2c.support.output import GENERATOR, Kind, check_writable
 
 SAVE_EVERY_S = 10.0
 _VALIDATIONS = 10

@@ -11,7 +11,7 @@ import psutil
 import torch
 
 from kan2c.errors import Kan2cError, printable, require
-from kan2c.limits import check_shape
+from kan2c.support.limits import check_shape
 
 
 class TrainingOptions(TypedDict, total=False):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kan2c.network.layers import Network
+from kan2c.ir.layers import Network
 from kan2c.training.layers import DenseLayer, Layer, SplineLayer, build_layers
 
 Feed = Literal["vectors", "stream", "messages"]

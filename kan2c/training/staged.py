@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from kan2c.errors import require
-from kan2c.network.layers import Network
-from kan2c.network.staged import CURVE_POINTS, Stage, Staged, Taps
+from kan2c.ir.layers import Network
+from kan2c.ir.staged import CURVE_POINTS, Stage, Staged, Taps
 from kan2c.radio.bcjr import default_memory
 from kan2c.radio.equaliser import mmse_taps
 from kan2c.radio.ftn import FtnLink

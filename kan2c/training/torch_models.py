@@ -11,11 +11,11 @@ from torch import Tensor
 
 from kan2c.budget.inputs import any_inputs
 from kan2c.errors import Kan2cError
-from kan2c.model import Autoencoder, Classifier, Model
-from kan2c.network.expression_trees import to_tree
-from kan2c.network.functions import ACTIVATIONS
-from kan2c.network.layers import Edges, Network
-from kan2c.network.terms import Base, Formulas, Splines, Term
+from kan2c.ir.expression_trees import to_tree
+from kan2c.ir.functions import ACTIVATIONS
+from kan2c.ir.layers import Edges, Network
+from kan2c.ir.model import Autoencoder, Classifier, Model
+from kan2c.ir.terms import Base, Formulas, Splines, Term
 from kan2c.radio import golay
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.seeds import Purpose

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kan2c.arrays import Float64
-from kan2c.network.expression_trees import to_tree
-from kan2c.network.functions import Function
-from kan2c.network.layers import Affine, Columns, Edges, Layer, Network, Products, WithNormalised
-from kan2c.network.terms import Formulas
-from kan2c.symbolic.search import usable
+from kan2c.ir.expression_trees import to_tree
+from kan2c.ir.functions import Function
+from kan2c.ir.layers import Affine, Columns, Edges, Layer, Network, Products, WithNormalised
+from kan2c.ir.terms import Formulas
+from kan2c.passes.search import usable
+from kan2c.support.arrays import Float64
 from kan2c.training.layers import to_numpy
 from kan2c.training.torch_models import apply_tree
 

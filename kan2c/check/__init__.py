@@ -1,0 +1,1 @@
+"""Verifies compiled code, and that a capture holds a model's signal."""

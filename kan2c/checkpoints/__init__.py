@@ -1,1 +1,0 @@
-"""Reads checkpoints and live modules into networks."""

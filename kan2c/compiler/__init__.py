@@ -1,1 +1,0 @@
-"""How a network is computed: typed kernels, constant tables and exact arithmetic."""

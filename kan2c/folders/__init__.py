@@ -1,0 +1,1 @@
+"""A compiled folder: writing it, and running what is in it."""

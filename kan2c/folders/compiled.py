@@ -1,0 +1,133 @@
+"""A folder that `kan2c compile` wrote."""
+
+import functools
+import os
+import types
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kan2c.errors import Kan2cError, printable
+from kan2c.radio.links import link_from_plain
+from kan2c.support.digests import code_digest, format_1_digest, unsealed
+from kan2c.support.names import check_identifier, code_files
+from kan2c.toolchain.emulated import TIME_LIMIT, EmulatedLibrary
+from kan2c.toolchain.host import NATIVE_FLAGS, has_compiler
+from kan2c.toolchain.library import Library, NativeLibrary
+from kan2c.toolchain.targets import find_target
+
+OTHER_MODEL = "Name the model that this folder was compiled from."
+FOLDER_FORMAT = 2
+REPORT_FILE = "report.json"
+_AGAIN = "Run `kan2c compile` again."
+
+
+class Compiled:
+    """The files on disk, not the compiler's memory, are what these methods run."""
+
+    def __init__(self, directory: str | os.PathLike[str]) -> None:
+        self.directory = Path(directory)
+        if not (report := unsealed(self.read(REPORT_FILE))):
+            raise Kan2cError(
+                f"{self._label(REPORT_FILE)} is damaged, edited or not kan2c's.", _AGAIN
+            )
+        self.report: dict[str, Any] = report
+        self.name = check_identifier(report["name"])
+        self.task: str = self.report["task"]
+        self.link = link_from_plain(self.report["channel"])
+
+    @classmethod
+    def of(cls, compiled: Compiled | str | os.PathLike[str]) -> Compiled:
+        return compiled if isinstance(compiled, Compiled) else cls(compiled)
+
+    def _label(self, file: str) -> str:
+        return printable(self.directory / file, 500)
+
+    def read(self, file: str) -> str:
+        try:
+            return (self.directory / file).read_text(encoding="utf-8-sig", errors="replace")
+        except OSError as error:
+            raise Kan2cError(
+                f"cannot read {self._label(file)}: {error.strerror}.",
+                "Name a folder that `kan2c compile` wrote.",
+            ) from error
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that running the code needs."""
+        paths = (self.directory / name for name in (*code_files(self.name), REPORT_FILE))
+        return [path for path in paths if path.exists()]
+
+    @property
+    def is_as_generated(self) -> bool:
+        """Comments and spacing may have changed, but no code or constant."""
+        header, c, _, python = code_files(self.name)
+        if "format" in self.report:
+            digest = code_digest({file: self.read(file) for file in (header, c, python)})
+        else:
+            digest = format_1_digest(self.read(c), self.read(python))
+        return bool(digest == self.report["constants_sha256"])
+
+    @property
+    def is_integer(self) -> bool:
+        return bool(self.report["precision"] != "float32")
+
+    @property
+    def effort(self) -> int:
+        """Roughly the instructions for a row on a processor without floating point."""
+        return max(1, int(self.report["operations"])) * (1 if self.is_integer else 16)
+
+    @functools.cached_property
+    def module(self) -> types.ModuleType:
+        """NAME.py, the NumPy kernel."""
+        file = f"{self.name}.py"
+        source = self.read(file)
+        try:
+            module = load_module(self.name, source)
+            module.run([0.0] * module.INPUTS)
+            return module
+        except Exception as error:  # an edited file can raise anything
+            raise Kan2cError(f"{self._label(file)} fails: {printable(error)}.", _AGAIN) from error
+
+    def run(self, x: ArrayLike) -> np.ndarray:
+        """The NumPy kernel: (..., inputs) to (..., outputs). `build().run` is much faster.
+
+        An integer build gives integers, which `module.dequantize` turns into real values.
+        """
+        y: np.ndarray = self.module.run(x)
+        return y
+
+    def build(self, flags: Sequence[str] = NATIVE_FLAGS, compiler: Sequence[str] = ()) -> Library:
+        """Build and load the C, by default with $CC or cc, for this machine's instructions."""
+        return NativeLibrary(self.directory, self.name, self.task, flags, compiler)
+
+    def fastest_kernel(self) -> Any:
+        """The C; or NumPy where there is no compiler, or the C is a microcontroller's."""
+        is_scalar = self.is_integer and find_target(self.report["target"]).lanes == 1
+        return self.build() if has_compiler() and not is_scalar else self.module
+
+    def emulate(
+        self, target: str, flags: Sequence[str] = (), time_limit: float = TIME_LIMIT
+    ) -> EmulatedLibrary:
+        """The same functions, cross-built at -O2 with `flags` added, and run in QEMU."""
+        if not (machine := find_target(target).machine):
+            raise Kan2cError(f"{target} is this machine, which needs no emulator.")
+        return EmulatedLibrary(self.directory, self.name, self.task, machine, flags, time_limit)
+
+    def workload(self, rows: int) -> tuple[str, np.ndarray]:
+        """The name of the model's main function, and seeded inputs within its range."""
+        low, high = np.transpose(self.report["input_range"])
+        x = self.module.quantize(np.random.default_rng(0).uniform(low, high, (rows, len(low))))
+        if self.task == "detector":
+            return "detect", np.ascontiguousarray(x[:, 0])
+        return "run" if self.task == "values" else "decode", x
+
+
+def load_module(name: str, source: str) -> types.ModuleType:
+    """Without `import`, which would cache an older module of the same name."""
+    module = types.ModuleType(name)
+    exec(compile(source, f"{name}.py", "exec"), vars(module))
+    return module

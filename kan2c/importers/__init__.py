@@ -1,0 +1,1 @@
+"""From checkpoints, live modules and kan2c's own files to a `Model`."""

@@ -1,0 +1,216 @@
+"""From a checkpoint or a live module to a `Model`."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import torch
+
+from kan2c.data.rows import Pairs, read_pairs
+from kan2c.errors import Kan2cError, listed, printable, require
+from kan2c.importers import chain, files, model_file, pykan
+from kan2c.importers.confirmation import check_forward, confirmed
+from kan2c.importers.contents import Contents, flatten
+from kan2c.importers.interface import Interface, interface
+from kan2c.importers.reading import Reading
+from kan2c.importers.selection import owners, select
+from kan2c.importers.stand_ins import qualified_name
+from kan2c.ir.layers import Columns, Layer, Network
+from kan2c.ir.model import Classifier, Detector, Model, Task
+from kan2c.ir.rewrites import fold_affine
+from kan2c.support import limits
+from kan2c.support.arrays import Float64
+from kan2c.support.options import ImportOptions, flag, plain_options
+
+Source = str | os.PathLike[str] | torch.nn.Module | dict[str, Any] | Model
+
+_LIBRARY_CLASSES = {
+    "KAN",
+    "MultKAN",
+    "KANLayer",
+    "Symbolic_KANLayer",
+    "KANLinear",
+    "FastKAN",
+    "FastKANLayer",
+    "RadialBasisFunction",
+    "SplineLinear",
+}
+_LIBRARY_OF_OPTION = {
+    "basis": "FastKAN",
+    "rbf_width": "FastKAN",
+    "layer_norm": "FastKAN",
+    "mult_arity": "pykan",
+}
+
+
+def load(model: Source, *, data: Pairs | None = None, **options: Unpack[ImportOptions]) -> Model:
+    """Read a checkpoint's path, a live module or a state_dict. Nothing in a file is executed.
+
+    With `data`, which holds inputs and the model's own outputs, the import is checked on them.
+    """
+    loaded = _load(model, plain_options(options))
+    return loaded if data is None else confirmed(loaded, *read_pairs(data, loaded))
+
+
+def _load(model: Source, options: ImportOptions) -> Model:
+    if isinstance(model, Model):
+        if options and options != model.options:
+            raise Kan2cError("this model is already loaded.", "Give the options to kan2c.load.")
+        return model
+    is_path = isinstance(model, str | os.PathLike)
+    label = printable(model if is_path else type(model).__name__, limit=500)
+    try:
+        saved, config, cache, source = model, None, None, label
+        if isinstance(model, str | os.PathLike):
+            weights, config = files.locate(Path(model))
+            saved, source = files.read_weights(weights), weights.name
+            cache = files.cache_beside(weights)
+        read = (
+            _own(saved, options)
+            if model_file.is_model_file(saved)
+            else _foreign(saved, config, cache, options)
+        )
+        return replace(read, source=source, from_file=is_path, options=options)
+    except OSError as error:
+        raise Kan2cError(f"cannot read {label}: {error.strerror}.") from error
+    except Kan2cError as error:
+        raise Kan2cError(f"cannot use {label}: {error}") from error
+
+
+def _own(saved: Any, options: ImportOptions) -> Model:
+    model = model_file.read(saved)
+    needless = listed(map(flag, options))
+    require(not options, f"a kan2c model file is complete in itself; leave out {needless}.")
+    return model
+
+
+def _declared_task(options: ImportOptions, inputs: int) -> Task:
+    task = options.get("task")
+    require(task in (None, "detector", "classifier"), "the task must be detector or classifier.")
+    require(task == "detector" or "delay" not in options, "--delay needs --task detector.")
+    if task == "detector":
+        return Detector(options.get("delay", (inputs - 1) // 2))
+    return Classifier() if task else None
+
+
+def _read(
+    everything: Contents, config: Path | None, options: ImportOptions
+) -> tuple[str, list[Layer], Reading]:
+    def widths_of(key: str) -> tuple[int, int]:
+        layers = _read(everything, config, {"key": key})[1]
+        return layers[0].inputs, layers[-1].outputs
+
+    key = options.get("key")
+    prefix, contents, ignored = select(everything, key, widths_of)
+    reading = Reading(contents, prefix, options)
+    layers: list[Layer]
+    if any(name.startswith(prefix + "act_fun.") for name in contents.tensors):
+        library, layers = "pykan", pykan.read(reading, config)
+    else:
+        library, layers = chain.read(reading)
+    reading.finish()
+    for option, owner in _LIBRARY_OF_OPTION.items():
+        if option in options and owner not in library:
+            raise Kan2cError(f"{flag(option)} is for {owner} models, and this is {library}.")
+    if key and (left_out := owners(everything.without([key.rstrip(".") + "."]))):
+        reading.assume(f"what --key leaves out is no part of the model: {listed(left_out, 8)}")
+    if ignored:
+        reading.assume(f"these tensors are no part of the model: {listed(ignored)}")
+    return library, layers, reading
+
+
+def _foreign(saved: Any, config: Path | None, cache: Any, options: ImportOptions) -> Model:
+    everything = flatten(saved)
+    library, layers, reading = _read(everything, config, options)
+    seen = _cached_rows(reading.attribute("", "cache_data") if cache is None else cache)
+    kept = _kept_columns(reading, layers[0].inputs, seen)
+    outside = interface(layers, kept | options, reading.assumptions)
+    checked = None
+    if (live := _live_module(everything, reading.prefix, options.get("key"))) is not None:
+        versions = [layers]
+        if options.get("layer_norm") is False:  # FastKAN's switch is an argument of forward
+            versions.append(_read(everything, config, options | {"layer_norm": True})[1])
+        own = interface(layers, kept, []).columns
+        check_forward(live, _forwards(versions, outside, own))
+        checked, reading.doubts = "the live module", []
+    elif wrappers := _own_classes(reading.contents):
+        reading.doubts.append(f"the forward of {listed(wrappers)} is not in the file")
+    network = fold_affine(Network(tuple(outside.around(layers))))
+    return Model(
+        network,
+        library,
+        assumptions=tuple(reading.assumptions),
+        task=_declared_task(options, network.inputs),
+        example=_example(seen, outside),
+        checked_against=checked,
+        doubts=tuple(reading.doubts),
+    )
+
+
+def _cached_rows(cache: Any) -> Float64 | None:
+    is_rows = isinstance(cache, torch.Tensor) and cache.ndim == 2 and cache.is_floating_point()
+    if not is_rows or cache.is_meta or cache.is_sparse or cache.numel() > limits.DATA_VALUES.most:
+        return None
+    rows: Float64 = cache.detach().to("cpu", torch.float64).numpy()
+    return np.asarray(rows[(np.abs(rows) < 3e38).all(axis=1)])
+
+
+def _example(seen: Float64 | None, outside: Interface) -> Float64 | None:
+    """Just after prune_input, pykan's cache still has every column."""
+    columns = outside.columns
+    if seen is not None and seen.shape[1] == columns.inputs != columns.outputs:
+        seen = seen[:, columns.kept]
+    return (
+        outside.users_rows(seen) if seen is not None and seen.shape[1] == columns.outputs else None
+    )
+
+
+def _kept_columns(reading: Reading, inputs: int, seen: Float64 | None) -> ImportOptions:
+    """What prune_input left. A live model takes whole rows, and a saved one the kept columns."""
+    kept, options = reading.attribute("", "input_id"), reading.options
+    before = seen.shape[1] if seen is not None and seen.shape[1] > inputs else None
+    is_pruned = bool(before or reading.may_have_lost_columns)
+    found: ImportOptions = {}
+    if isinstance(kept, torch.Tensor) and (is_pruned or kept.tolist() != list(range(inputs))):
+        found["columns"] = kept.long().tolist()
+    elif is_pruned and "columns" not in options:
+        reading.assume(
+            f"a row has only the {inputs} columns that prune_input kept"
+            f"{f' of {before}' if before else ''}, in the order of input_id (--columns)"
+        )
+    if before and "columns" in found | options:
+        found["inputs"] = before
+    return found
+
+
+def _live_module(everything: Contents, prefix: str, key: str | None) -> torch.nn.Module | None:
+    """The outermost module that holds the KAN, or with a key, the outermost under that key."""
+    start = key.rstrip(".") + "." if key else ""
+    for name, module in everything.modules.items():
+        if (
+            isinstance(module, torch.nn.Module)
+            and name.startswith(start)
+            and prefix.startswith(name)
+        ):
+            is_list = isinstance(module, torch.nn.ModuleList)
+            return torch.nn.Sequential(*module.children()) if is_list else module
+    return None
+
+
+def _forwards(versions: list[list[Layer]], outside: Interface, own: Columns) -> Iterator[Network]:
+    """The columns and the scaling that the user gives may lie inside `forward`, or outside it."""
+    heads: list[list[Layer]] = [[own], [outside.columns, outside.before], [outside.before]]
+    tails: list[list[Layer]] = [[], [outside.after]]
+    for layers, head, tail in itertools.product(versions, heads, tails):
+        yield Network((*head, *layers, *tail))
+
+
+def _own_classes(contents: Contents) -> list[str]:
+    """Saved modules with tensors in them that are neither torch's nor a KAN library's."""
+    names = (qualified_name(m) for at, m in contents.modules.items() if contents.under(at).tensors)
+    foreign = (name for package, name in names if not package.startswith("torch."))
+    return sorted(set(foreign) - _LIBRARY_CLASSES)

@@ -1,0 +1,43 @@
+"""What a compilation is asked for."""
+
+import math
+from dataclasses import dataclass, field
+
+from kan2c.backends.c_memory import Limits
+from kan2c.budget.judges import check_budget
+from kan2c.errors import require
+from kan2c.ir.model import Model
+from kan2c.support.choices import INTEGERS, LOWERINGS, PRECISIONS
+from kan2c.toolchain.targets import TARGETS, Target
+
+
+@dataclass(frozen=True)
+class Settings:
+    precision: str | None = None
+    budget: float | None = None
+    target: Target = TARGETS["host"]
+    lowering: str = "auto"
+    limits: Limits = field(default_factory=Limits)
+    epsilon: float | None = None
+
+    def __post_init__(self) -> None:
+        require(
+            self.lowering in LOWERINGS,
+            "the lowering must be auto, dense or score.",
+        )
+        known = self.precision in (None, *PRECISIONS)
+        require(known, "the precision must be float32, int16 or int8.")
+        check_budget(self.budget)
+        require(self.epsilon is None or 0 < self.epsilon < math.inf, "epsilon must be positive.")
+        require(
+            self.lowering != "score" or self.precision not in INTEGERS,
+            "--lowering score is float32, so that its pieces are the score's.",
+        )
+        require(
+            self.precision != "float32" or self.budget is None or self.lowering == "score",
+            "float32 code is faithful, so it has no use for --budget.",
+        )
+
+    def chooses(self, model: Model) -> bool:
+        asked = self.precision or self.budget or model.link
+        return bool(asked) and self.precision != "float32" and self.lowering != "score"

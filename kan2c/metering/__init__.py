@@ -1,1 +1,0 @@
-"""Energy: meters, the work that runs under them, and power analysers' traces."""

@@ -1,0 +1,1 @@
+"""How a network is computed: typed kernels, constant tables, exact arithmetic and cost."""

@@ -1,0 +1,91 @@
+"""Lowers a sympy expression to the primitives.
+
+sympy's own C printer would reorder products and call `pow`.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+
+from kan2c.errors import Kan2cError
+from kan2c.program import elementary
+from kan2c.program.arithmetic import Operand, Value, if_less, sqrt
+
+_CALLS: dict[Any, Callable[[Value], Value]] = {
+    sympy.Abs: abs,
+    sympy.exp: elementary.exp,
+    sympy.log: elementary.log,
+    sympy.sin: elementary.sin,
+    sympy.cos: elementary.cos,
+    sympy.tan: elementary.tan,
+    sympy.tanh: elementary.tanh,
+    sympy.asin: elementary.asin,
+    sympy.acos: elementary.acos,
+    sympy.atan: elementary.atan,
+    sympy.atanh: elementary.atanh,
+    sympy.erf: elementary.erf,
+    sympy.sign: elementary.sign,
+}
+
+
+def lower_expression(expression: sympy.Expr, x: Value) -> Operand:
+    """The expression's value, with `x` for its one symbol."""
+    return float(expression) if expression.is_number else _lower(expression, x)
+
+
+def _lower(expression: sympy.Expr, x: Value) -> Value:
+    if expression.is_Symbol:
+        return x
+    if expression.is_Add:
+        return _combine(operator.add, expression.args, x)
+    if power := _sigmoid_power(expression):
+        return elementary.sigmoid(_lower(-power[0], x))
+    if expression.is_Mul or expression.is_Pow:
+        return _quotient(expression, x)
+    if expression.func in _CALLS:
+        return _CALLS[expression.func](_lower(expression.args[0], x))
+    match [tuple(piece) for piece in expression.args] if expression.is_Piecewise else None:
+        case [(then, sympy.StrictLessThan() as test), (other, sympy.true)]:
+            return if_less(*(lower_expression(part, x) for part in (*test.args, then, other)))
+    raise Kan2cError(f"cannot compile the expression {expression}.")
+
+
+def _sigmoid_power(expression: sympy.Expr) -> tuple[sympy.Expr, ...]:
+    """(u,) for 1 / (1 + exp(u)), and otherwise nothing."""
+    match expression:
+        case sympy.Pow(args=(sympy.Add(args=(1, sympy.exp(args=power))), -1)):
+            return tuple(power)
+    return ()
+
+
+def _combine(operation: Callable[[Value, Operand], Value], parts: Any, x: Value) -> Value:
+    # Constants go last, where a change of sign can merge with the next factor.
+    ordered = sorted(parts, key=lambda part: (part.is_number, sympy.default_sort_key(part)))
+    rest = (lower_expression(part, x) for part in ordered[1:])
+    return functools.reduce(operation, rest, _lower(ordered[0], x))
+
+
+def _quotient(expression: sympy.Expr, x: Value) -> Value:
+    factors = sympy.Mul.make_args(expression)
+    divisors = [f for f in factors if f.is_Pow and f.exp.is_negative and not _sigmoid_power(f)]
+    above = [factor for factor in factors if factor not in divisors]
+    below = [1 / factor for factor in divisors]
+    if below:
+        return lower_expression(sympy.Mul(*above), x) / _combine(operator.mul, below, x)
+    if expression.is_Mul:
+        return _combine(operator.mul, above, x)
+    base, power = expression.args
+    if not (2 * power).is_Integer:
+        return elementary.exp(_lower(power * sympy.log(base), x))
+    value = _lower(base, x)
+    return _power(value, int(power)) if power.is_Integer else _power(sqrt(value), int(2 * power))
+
+
+def _power(x: Value, n: int) -> Value:
+    if n == 1:
+        return x
+    half = _power(x, n // 2)
+    return half * half * x if n % 2 else half * half

@@ -1,0 +1,130 @@
+"""Element-wise arithmetic on 32-bit integers. No step can overflow, whatever the word holds."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kan2c.program.arithmetic import Routine, Traced, Value, trace
+
+CODE_BITS = 16  # of a value as kernels compute with it
+ONE = 1 << 12  # as a position within a segment, and as a node's weight
+_ONE_BITS = ONE.bit_length() - 1
+
+
+def _mul(a: Value, b: Value | int) -> Value:
+    """Both fit in int16, and `b` is not negative, which saves SIMD code a step."""
+    return Value("mul", (a, b))
+
+
+def _signed_mul(a: Value, b: Value) -> Value:
+    return Value("signed_mul", (a, b))
+
+
+def _shift(x: Value, left: int) -> Value:
+    """To the right, it rounds down."""
+    return Value("shift_left" if left > 0 else "shift_right", (x, abs(left))) if left else x
+
+
+def _low(x: Value, bits: int) -> Value:
+    return Value("mask", (x, (1 << bits) - 1))
+
+
+def _saturated(x: Value, bits: int) -> Value:
+    return Value("saturate", (x, bits))
+
+
+def _traced(name: str, function: Callable[..., Traced], parameters: str) -> Routine:
+    return trace(name, function, parameters.split(), integer=True)
+
+
+@dataclass(frozen=True)
+class Width:
+    """A word's range is that of a signed integer of `bits` bits. Beyond it, a reader saturates."""
+
+    bits: int
+    within: bool  # it is known never to lie beyond
+
+    def read(self, x: Value, bits: int = CODE_BITS) -> Value:
+        """The same range in `bits` bits."""
+        kept = min(bits, self.bits)
+        x = _shift(x, kept - self.bits)
+        return _shift(x if self.within else _saturated(x, kept), bits - kept)
+
+
+@functools.cache
+def locate(width: Width, segments: int) -> Routine:
+    """The segment, and Hermite's weights for the value and the slope at each of its ends.
+
+    The weights of the values add up to ONE, and those of the slopes to at most ONE / 4 in size.
+    A straight line comes out exactly, however `arch` and `lean` are rounded.
+    """
+
+    def place(x: Value) -> tuple[Value, ...]:
+        position = _mul(width.read(x), segments) + (segments << CODE_BITS - 1)
+        t = _low(_shift(position, _ONE_BITS - CODE_BITS), _ONE_BITS)
+        arch = _shift(_mul(ONE - t, t), -_ONE_BITS)
+        lean = _shift(_mul(arch, t), -_ONE_BITS)
+        rest = arch - lean
+        rise = t + lean - rest
+        return _shift(position, -CODE_BITS), ONE - rise, rest, rise, 0 - lean
+
+    return _traced("locate", place, "x")
+
+
+def rounded_down(width: Width, segments: int) -> float:
+    """The mean share of a segment that `locate` loses, by dropping the low bits of a sum."""
+    return segments / (2 << CODE_BITS) * (1 - 1 / (1 << max(0, width.bits - CODE_BITS)))
+
+
+@functools.cache
+def line_entry(width: Width, segments: int) -> Routine:
+    """One of a power of two of segments, and the weights of its value and its rise in one word."""
+    bits = CODE_BITS - (segments.bit_length() - 1)
+
+    def entry(x: Value) -> tuple[Value, Value]:
+        code = width.read(x)
+        t = _shift(_low(code, bits), _ONE_BITS - bits)
+        return _shift(code, -bits) + segments // 2, _shift(t, CODE_BITS) + ONE
+
+    return _traced("line_entry", entry, "x")
+
+
+@functools.cache
+def feature(width: Width, bits: int, signed: bool) -> Routine:
+    def narrowed(x: Value) -> Value:
+        return width.read(x, bits) if signed else width.read(x, bits) + (1 << bits - 1)
+
+    return _traced("feature", narrowed, "x")
+
+
+@functools.cache
+def join(fields: int, signed: bool) -> Routine:
+    """One word from `fields` values, the first lowest. The last may be signed in any case."""
+    bits = 32 // fields
+
+    def joined(*values: Value) -> Value:
+        *lower, last = values
+        parts = [_shift(_low(v, bits) if signed else v, n * bits) for n, v in enumerate(lower)]
+        return sum(parts, start=_shift(last, 32 - bits))
+
+    return _traced(f"join_{fields}", joined, " ".join("abcd"[:fields]))
+
+
+@functools.cache
+def rescale(width: Width, fraction_bits: int) -> Routine:
+    """The gain is less than 2^15 in size, and the offset less than 2^30."""
+
+    def rescaled(x: Value, gain: Value, offset: Value) -> Value:
+        scaled = _signed_mul(width.read(x), gain) + offset
+        return _saturated(_shift(scaled, -fraction_bits), CODE_BITS)
+
+    return _traced("rescale", rescaled, "x gain offset")
+
+
+def _product(a: Value, b: Value) -> Value:
+    rounded = _signed_mul(a, b) + (1 << CODE_BITS - 2)
+    return _saturated(_shift(rounded, 1 - CODE_BITS), CODE_BITS)
+
+
+TAP = _traced("tap", lambda total, x, weight: total + _signed_mul(x, weight), "total x weight")
+PRODUCT = _traced("product", _product, "a b")

@@ -1,1 +1,0 @@
-"""The non-linearity score, pruning and symbolic regression of the autoencoder paper."""
