@@ -8,8 +8,9 @@ import torch
 
 import kan2c
 from kan2c.ir.functions import ACTIVATIONS, SYMBOLIC
-from kan2c.ir.layers import Edges, Network, WithNormalised
-from kan2c.ir.terms import Base, Formulas, Gaussians, Splines
+from kan2c.ir.network import Network
+from kan2c.ir.nodes import Edges, Normalise
+from kan2c.ir.terms import Features, Formulas, Splines
 
 
 def pykan_model(shape, grid=5, degree=3, seed=0):
@@ -41,7 +42,9 @@ def _splines(rng, inputs, outputs, grid, degree):
 
 
 def _base(rng, inputs, outputs):
-    return Base(ACTIVATIONS["silu"], 0.7 * rng.normal(size=(inputs, outputs)) / inputs**0.5)
+    return Features.base(
+        ACTIVATIONS["silu"], 0.7 * rng.normal(size=(inputs, outputs)) / inputs**0.5
+    )
 
 
 def splines(shape, grid=5, degree=3, kept=1.0):
@@ -52,7 +55,7 @@ def splines(shape, grid=5, degree=3, kept=1.0):
         # Each layer's values fill the next one's grid, or a deep network would fade to a constant.
         layers.append(layer.scaled(1 / np.abs(layer.evaluate(x)).max(axis=0).clip(1e-9)))
         x = layers[-1].evaluate(x)
-    return Network(tuple(layers))
+    return Network(shape[0], tuple(layers))
 
 
 def fastkan(shape, centres=8):
@@ -61,12 +64,12 @@ def fastkan(shape, centres=8):
         bells = rng.normal(size=(inputs, centres, outputs)) / (4 * inputs) ** 0.5
         bells, base = np.pad(bells, [(inputs, 0), (0, 0), (0, 0)]), _base(rng, inputs, outputs)
         terms = (
-            Gaussians(np.linspace(-2, 2, centres), 4 / (centres - 1), bells),
-            Base(base.function, np.pad(base.weights, [(0, inputs), (0, 0)])),
+            Features.gaussians(np.linspace(-2, 2, centres), 4 / (centres - 1), bells),
+            Features.base(base.function, np.pad(base.weights, [(0, inputs), (0, 0)])),
         )
-        layers.append(WithNormalised(np.ones(inputs), np.zeros(inputs), 1e-5))
+        layers += Normalise(np.ones(inputs), np.zeros(inputs), 1e-5).beside_its_inputs()
         layers.append(Edges(2 * inputs, np.zeros(outputs), terms))
-    return Network(tuple(layers))
+    return Network(shape[0], tuple(layers))
 
 
 def formulas(shape, names=("x", "x^2", "sin", "tanh", "exp", "gaussian")):
@@ -78,7 +81,7 @@ def formulas(shape, names=("x", "x^2", "sin", "tanh", "exp", "gaussian")):
             tuple(map(SYMBOLIC.get, names)), rng.integers(len(names), size=sizes), parameters
         )
         layers.append(Edges(sizes[0], np.zeros(sizes[1]), (term,)))
-    return Network(tuple(layers))
+    return Network(shape[0], tuple(layers))
 
 
 def autoencoder(n, k):

@@ -4,10 +4,10 @@ import shutil
 from pathlib import Path
 
 import click
-import numpy as np
 from targets import reached
 
 import kan2c
+from kan2c.ir.nodes import Edges
 from kan2c.measure.energy_tables import energy_notes, energy_rows, power_figure
 from kan2c.montecarlo import curves
 from kan2c.support.figures import write_figure
@@ -144,9 +144,9 @@ def compiled_costs(page, models):
 
 
 def parameters(model):
-    terms = [term for layer in model.network.layers for term in layer.terms]
-    weights = sum(np.size(getattr(t, "coefficients", getattr(t, "weights", ()))) for t in terms)
-    return weights + sum(layer.outputs for layer in model.network.layers)
+    layers = [node for node in model.network.nodes if isinstance(node, Edges)]
+    weights = sum(term.coefficients.size for layer in layers for term in layer.terms)
+    return weights + sum(layer.outputs for layer in layers)
 
 
 def detection_paper(page, models):

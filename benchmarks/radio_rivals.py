@@ -10,7 +10,6 @@ import onnxruntime
 import torch
 from onnxruntime import quantization
 
-from kan2c.ir.terms import Base
 from kan2c.radio import golay
 
 
@@ -41,9 +40,9 @@ class _Mlp(torch.nn.Module):
     def __init__(self, model):
         super().__init__()
         self.layers = torch.nn.ModuleList()
-        for edges in model.network.layers:
+        for edges in model.network.nodes[-2:]:
             self.layers.append(torch.nn.Linear(edges.inputs, edges.outputs))
-            self.layers[-1].weight.data = torch.tensor(edges.term(Base).weights.T).float()
+            self.layers[-1].weight.data = torch.tensor(edges.base.weights.T).float()
             self.layers[-1].bias.data = torch.tensor(edges.bias).float()
 
     def forward(self, x):

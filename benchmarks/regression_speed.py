@@ -23,7 +23,7 @@ SAMPLED_EDGES = 3
 def pykan_seconds_per_edge(model):
     """What auto_symbolic does for an edge: fit_params for each of its 29 functions."""
     x = fitting_rows(any_inputs(model))[:1000]
-    decoder = model.network.layers[0].subset(np.arange(x.shape[1]), np.arange(1))
+    decoder = model.network.nodes[0].subset(np.arange(x.shape[1]), np.arange(1))
     y = decoder.edge_values(x)[:, :, 0]
     started = time.perf_counter()
     for edge in range(SAMPLED_EDGES):

@@ -16,8 +16,8 @@ import onnxruntime
 import torch
 from twins import twins
 
-from kan2c.ir.layers import Edges
-from kan2c.ir.terms import Base, Splines
+from kan2c.ir.nodes import Edges
+from kan2c.ir.terms import Splines
 from kan2c.measure.timing import repeated
 
 
@@ -30,17 +30,17 @@ def _check(name, actual, network, x):
 
 def _inkan(network, **settings):
     """None unless the network is cubic splines with SiLU, which is all that inkan has."""
-    splines = [isinstance(layer, Edges) and layer.term(Splines) for layer in network.layers]
+    splines = [isinstance(layer, Edges) and layer.term(Splines) for layer in network.nodes]
     if not all(term and term.degree == 3 for term in splines):
         return None
     layers = []
-    for edges, term in zip(network.layers, splines, strict=True):
+    for edges, term in zip(network.nodes, splines, strict=True):
         span = tuple(float(end[0]) for end in term.interval)
         grid = term.coefficients.shape[1] - 3
         layer = inkan.KANLayer(edges.inputs, edges.outputs, grid, grid_range=span, **settings)
         # It has no bias, but the splines of an input add up to 1 within their grid.
         rows = (term.coefficients + edges.bias / edges.inputs).reshape(-1, edges.outputs)
-        layer.weight.data[:] = torch.from_numpy(np.vstack([rows, edges.term(Base).weights]).T)
+        layer.weight.data[:] = torch.from_numpy(np.vstack([rows, edges.base.weights]).T)
         layers.append(layer)
     return torch.nn.Sequential(*layers).eval()
 

@@ -10,7 +10,7 @@ from radio import MODELS, best_batch
 from targets import reached
 
 import kan2c
-from kan2c.radio.ftn import padded_for
+from kan2c.radio.link import padded_for
 from kan2c.radio.viterbi import viterbi
 
 MODEL = MODELS / "ftn_staged.pt"

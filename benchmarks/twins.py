@@ -8,8 +8,8 @@ import math
 import numpy as np
 import torch
 
-from kan2c.ir.layers import WithNormalised
-from kan2c.ir.terms import Base, Formulas, Gaussians, Splines
+from kan2c.ir.nodes import Gather, Normalise
+from kan2c.ir.terms import Features, Formulas, Splines
 
 _FUNCTIONS = {
     "x": lambda x: x,
@@ -47,7 +47,7 @@ def _on_basis(term, form):
         centres = term.knots[0, : coefficients.shape[1]] / step + (degree + 1) / 2
         coefficients = coefficients / math.factorial(degree)
     else:
-        step, degree, centres = term.width, None, term.centres / term.width
+        step, degree, centres = term.widths[0], None, term.centres / term.widths
     inputs_last = form == "inputs last"
     centres = _tensor(centres[:, None] if inputs_last else centres)
     weights = coefficients.swapaxes(0, 1) if inputs_last else coefficients
@@ -77,9 +77,9 @@ def _gathered(term):
 
 
 def _products(term, form):
-    if isinstance(term, Splines | Gaussians):
+    if isinstance(term, Splines) or (isinstance(term, Features) and not term.is_base):
         yield _on_basis(term, form)
-    elif isinstance(term, Base):
+    elif isinstance(term, Features):
         count = np.flatnonzero(term.present().any(axis=1))[-1] + 1
         function = _FUNCTIONS[term.function.name]
         whole = count == len(term.weights)
@@ -93,8 +93,8 @@ def _products(term, form):
 
 
 def _layer(layer, form, order):
-    if isinstance(layer, WithNormalised):
-        settings = [layer.inputs], _tensor(layer.gain), _tensor(layer.bias), layer.epsilon
+    if isinstance(layer, Normalise):  # with the gather that puts it beside its inputs
+        settings = [layer.outputs], _tensor(layer.gain), _tensor(layer.bias), layer.epsilon
         return lambda x: torch.cat([x, torch.nn.functional.layer_norm(x, *settings)], 1)
     terms = [term for term in layer.terms if term.present().any()]
     listed = [term for term in terms if isinstance(term, Splines) and form == "gathered"]
@@ -119,7 +119,9 @@ def _layer(layer, form, order):
 class Twin(torch.nn.Module):
     def __init__(self, network, form, order):
         super().__init__()
-        self.steps = [_layer(layer, form, order) for layer in network.layers]
+        self.steps = [
+            _layer(layer, form, order) for layer in network.nodes if not isinstance(layer, Gather)
+        ]
 
     def forward(self, x):
         for step in self.steps:
@@ -129,7 +131,7 @@ class Twin(torch.nn.Module):
 
 def twins(network):
     forms = ["inputs first", "inputs last"]
-    splines = network.layers[0].term(Splines) if hasattr(network.layers[0], "term") else None
+    splines = network.nodes[0].term(Splines) if hasattr(network.nodes[0], "term") else None
     forms += ["gathered"] * bool(splines and splines.knots.shape[1] > 32)
     # The order of the terms decides which product is fused with the sum.
     return [Twin(network, form, order) for form in forms for order in (1, -1)]

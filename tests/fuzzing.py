@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from libraries import FastKANLayer, KANLinear, chain
-from networks import as_model, autoencoder, detector, edges, held, staged
+from networks import as_model, autoencoder, branching, detector, edges, held, staged
 from support import CHECKPOINTS, PLAIN
 
 import kan2c
 from kan2c.data.capture_files import open_capture
 from kan2c.data.rows import read_inputs, read_pairs
-from kan2c.ir.layers import Affine, Columns, Products, WithNormalised
+from kan2c.ir.nodes import Gather, Map, Normalise, Reduce
 from kan2c.passes.library import make_library
 
 ODD = [None, True, -1, 0, 1, 3, 10**12, 10**400, 0.0, -2.5, 1e300, np.nan, np.inf, "", "x", "pow"]
@@ -94,18 +94,19 @@ def _small():
 def _own_files():
     rng = np.random.default_rng(0)
     mixed = as_model(
-        Columns(3, np.array([2, 0])),
-        Affine(np.ones(2) * 2, np.ones(2)),
-        WithNormalised(np.ones(2), np.zeros(2), 0.1),
+        Gather.of(np.array([2, 0])),
+        Map(np.ones(2) * 2, np.ones(2)),
+        *Normalise(np.ones(2), np.zeros(2), 0.1).beside_its_inputs(),
         edges(rng, 4, 3, centres=2),
-        Products(np.array([1, 2])),
+        Reduce(np.array([1, 2])),
         held(edges(rng, 2, 2, base="zero", formulas=["gaussian", "x^2"])),
     )
     files = []
-    for model in (mixed, detector(3, 1), autoencoder(2, 2), staged(stages=2)):
+    for model in (mixed, detector(3, 1), autoencoder(2, 2), staged(stages=2), branching()):
         kan2c.save(model, "seed.pt")
         files.append(torch.load("seed.pt"))
-    return files
+    earlier = Path(__file__).parent / "formats" / "1"
+    return files + [torch.load(earlier / f"{name}.pt") for name in ("every_layer", "staged")]
 
 
 @functools.cache

@@ -44,7 +44,7 @@ def compilation(case, precision):
 @functools.cache
 def _files(case, precision, target):
     chosen = copy.copy(compilation(case, precision))
-    chosen.c_source = CSource(chosen.program, chosen.wrapper, "m", TARGETS[target])
+    chosen.c_source = CSource(chosen.program, "m", TARGETS[target])
     return generate(chosen)
 
 
@@ -72,6 +72,9 @@ def assert_c_is_numpy(compiled, library, pieces=(0, 1, 3, 17)):
             np.testing.assert_array_equal(
                 library.detect(x.ravel(), piece), module.detect(x.ravel())
             )
+        elif compiled.task == "stream":
+            steps = x.reshape(-1, module.CHANNELS)
+            np.testing.assert_array_equal(library.process(steps, piece), module.process(steps))
         elif compiled.task != "values":
             np.testing.assert_array_equal(library.decode(x, piece), scores.argmax(axis=1))
             np.testing.assert_array_equal(module.decode(x), scores.argmax(axis=1))

@@ -8,7 +8,7 @@ from support import assert_same_bits
 import kan2c
 from kan2c.backends.c_literals import float_literal
 from kan2c.ir.functions import ACTIVATIONS, SYMBOLIC
-from kan2c.ir.layers import Edges
+from kan2c.ir.nodes import Edges
 from kan2c.ir.terms import Formulas
 
 FUNCTIONS = SYMBOLIC | {f"base {name}": function for name, function in ACTIVATIONS.items()}

@@ -10,8 +10,6 @@ from networks import as_model, edges, linear_codec
 from support import CHECKPOINTS, MODELS, PLAIN, cli
 
 import kan2c
-from kan2c.budget.trials import tilted
-from kan2c.ir.layers import Network
 from kan2c.support.digests import sealed
 
 
@@ -32,8 +30,10 @@ def test_the_shipped_detector_compiles_without_a_c_compiler_and_holds(monkeypatc
     assert "inputs saturate" in verification.notes[0]
 
     model = kan2c.load(MODELS / "ftn.pt")
-    first, last = model.network.layers
-    shifted = replace(model, network=Network((first, replace(last, bias=last.bias + 1.5))))
+    last = model.network.nodes[-1]
+    shifted = replace(
+        model, network=model.network.with_nodes({2: replace(last, bias=last.bias + 1.5)})
+    )
     kan2c.compile(shifted, "worse", budget=0.5)
     report = json.loads(Path("worse/report.json").read_text()) | {"budget": 0.05}
     Path("worse/report.json").write_text(json.dumps(sealed(report)))
@@ -110,6 +110,6 @@ def test_tilted_blocks_estimate_what_plain_ones_count(channel, csi, ebn0_db):
     rng, model = np.random.default_rng(0), linear_codec(channel, csi)
     link, codebook, nearest = model.link, model.task.codebook, model.network.classify
     sent, received = link.transmit(rng, ebn0_db, codebook, 400_000)
-    trials = tilted(model, rng, ebn0_db, 100_000)
+    trials = model.link.tilted(rng, ebn0_db, 100_000, model.modem)
     estimate = np.mean(trials.weights * (nearest(trials.heard(codebook)) != trials.truth))
     assert estimate == pytest.approx(np.mean(nearest(received.inputs) != sent), rel=0.05)

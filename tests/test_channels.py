@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from kan2c import BlockLink, FtnLink
-from kan2c.montecarlo.systems import BaselineDetector, Golay, Uncoded
+from kan2c.montecarlo.counts import Counts
 from kan2c.radio import bcjr, bounds, equaliser, golay, ofdm
 
 
@@ -19,6 +19,11 @@ def sionna():
     if sys.version_info >= (3, 15):
         pytest.skip("Sionna needs h5py, which has no build for Python 3.15")
     return importlib.import_module("sionna.phy")
+
+
+def counted(link, baseline, ebn0_db, trials):
+    system = link.baseline(baseline)
+    return Counts.of(system.link.errors(system, rng(), ebn0_db, trials), trials * system.link.bits)
 
 
 def rng():
@@ -64,13 +69,13 @@ def test_ftn_response_and_noise_colour(link):
 
 @pytest.mark.parametrize("name", ["hard", "mmse", "bcjr"])
 def test_every_detector_meets_theory_without_interference(name):
-    counts = BaselineDetector(FtnLink(tau=1), name).count(rng(), 4, 2**18)
+    counts = counted(FtnLink(tau=1), name, 4, 2**18)
     assert_rate(counts.bit_errors, counts.bits, bounds.bpsk_ber(4))
 
 
 @pytest.mark.parametrize(("name", "rate"), [("hard", 1.95e-2), ("mmse", 3.3e-3), ("bcjr", 8.1e-4)])
 def test_published_ftn_rates_at_7_db(name, rate):
-    counts = BaselineDetector(FtnLink(), name).count(rng(), 7, 2**18)
+    counts = counted(FtnLink(), name, 7, 2**18)
     assert_rate(counts.bit_errors, counts.bits, rate, burst=2)
 
 
@@ -140,7 +145,7 @@ def test_golay_decoder_is_maximum_likelihood():
     [("awgn", False, 3, 1.2e-2), ("rayleigh", False, 6, 3.3e-2), ("rayleigh", True, 6, 1.7e-2)],
 )
 def test_published_golay_rates(channel, known_gains, ebn0_db, rate):
-    counts = Golay(BlockLink(channel=channel, csi=known_gains)).count(rng(), ebn0_db, 30_000)
+    counts = counted(BlockLink(channel=channel), "golay" + "-csi" * known_gains, ebn0_db, 30_000)
     assert_rate(counts.frame_errors, counts.frames, rate)
 
 
@@ -152,7 +157,7 @@ def test_union_bound_by_hand():
 
 @pytest.mark.parametrize("channel", ["awgn", "rayleigh", "ofdm"])
 def test_uncoded_qpsk_meets_theory(channel):
-    counts = Uncoded(BlockLink(16, 16, channel)).count(rng(), 5, 50_000)
+    counts = counted(BlockLink(channel=channel), "uncoded", 5, 50_000)
     theory = bounds.bpsk_ber if channel == "awgn" else bounds.rayleigh_bpsk_ber
     assert_rate(counts.bit_errors, counts.bits, theory(5), burst=3)
 

@@ -13,11 +13,12 @@ from networks import autoencoder, edges, held, linear_codec
 from support import MODELS, PLAIN, cli, need
 
 import kan2c
-from kan2c.ir.layers import Network
+from kan2c.ir.network import Network
 from kan2c.ir.probes import on_grid
 from kan2c.measure import meters
 from kan2c.measure.meters import NoMeterError, Nvml, Powercap
-from kan2c.training.torch_models import forward, golay_model, inference
+from kan2c.measure.torch_workloads import golay_model, inference
+from kan2c.training.torch_network import TorchNetwork
 
 RANGE_UJ = 10_000_000
 # Folders, names and watts. Only the packages and the DRAM add up: 20 + 3 + 30.
@@ -145,9 +146,9 @@ def test_refusals(arguments, message):
 def test_torch_computes_the_same_networks():
     rng = np.random.default_rng(0)
     formulas = held(edges(rng, 5, 4, base="zero", formulas=["x", "sin", "gaussian"]))
-    network = Network((edges(rng, 3, 6, grid=4), edges(rng, 6, 5, base="relu"), formulas))
+    network = Network(3, (edges(rng, 3, 6, grid=4), edges(rng, 6, 5, base="relu"), formulas))
     x = on_grid(network, 200, rng)
-    y = forward(network, torch.device("cpu"))(torch.from_numpy(x))
+    y = TorchNetwork(network)(torch.from_numpy(x)[:, None])[:, 0]
     np.testing.assert_allclose(y, network.evaluate(x), atol=1e-5)
     for model in (golay_model(), kan2c.load(MODELS / "ae_mlp.pt")):
         decided = inference(model, 1000, torch.device("cpu"))()

@@ -10,11 +10,13 @@ import pytest
 import torch
 from fuzzing import READERS
 from libraries import KANLinear
-from networks import as_model, autoencoder, detector, edges, held, staged
+from networks import as_model, autoencoder, detector, edges, held, random_stages
 
 import kan2c
 from kan2c.data.capture_files import open_capture
-from kan2c.ir.layers import Affine, WithNormalised
+from kan2c.ir.nodes import Map, Normalise
+from kan2c.ir.staged import staged
+from kan2c.ir.tasks import Detector
 from kan2c.passes.library import make_library
 
 SEEDS = int(os.environ.get("KAN2C_FUZZ_SEEDS", 80))
@@ -33,18 +35,21 @@ def test_a_reader_refuses_or_reads_and_never_crashes(reader):
 
 def normalised():
     rng = np.random.default_rng(0)
-    norm = WithNormalised(np.ones(2), np.zeros(2), 0.1)
-    return as_model(norm, edges(rng, 4, 2, centres=2), held(edges(rng, 2, 2, formulas=["sin"])))
+    norm = Normalise(np.ones(2), np.zeros(2), 0.1).beside_its_inputs()
+    return as_model(*norm, edges(rng, 4, 2, centres=2), held(edges(rng, 2, 2, formulas=["sin"])))
 
 
-EXPRESSION = ("layers", "network", 2, "functions", 0, "expression")
+NODES = ("networks", "network", "nodes")
+EXPRESSION = (*NODES, 3, "terms", 0, "functions", 0, "expression")
 
 
 @pytest.mark.parametrize(
     ("make", "place", "value", "cause"),
     [
-        (normalised, ("layers", "network", 0, "epsilon"), np.inf, "epsilon is out of range"),
-        (normalised, ("layers", "network", 1, "width"), 0.0, "width is out of range"),
+        (normalised, (*NODES, 0, "epsilon"), np.inf, "epsilon is out of range"),
+        (normalised, ("tensors", "network.nodes.2.terms.1.widths"), torch.zeros(2), "out of range"),
+        (normalised, (*NODES, 2, "sources"), [3], "in node v3, it reads no earlier value"),
+        (detector, ("networks", "network", "window"), 3, "do not fit its window"),
         (normalised, EXPRESSION, ["pow", -2.5, "x"], "not real"),
         (normalised, EXPRESSION, ["mul", 1e300, "x"], "too large for float32"),
         (normalised, ("tensors",), torch.ones(2), "damaged"),
@@ -66,14 +71,16 @@ def test_findings_in_model_files(make, place, value, cause):
 
 
 def test_a_curve_too_steep_for_float32():
-    model = staged()
-    model.network.staged.stages[0].curve[3] = 3e38
+    stages = random_stages()
+    stages[0].curve[3] = 3e38
+    network = staged(stages)
+    model = kan2c.Model(network, "test", task=Detector(network.inputs // 2))
     with pytest.raises(kan2c.Kan2cError, match="overflows float32"):
         kan2c.compile(model)
 
 
 def test_an_input_that_is_scaled_by_zero():
-    layers = Affine(np.array([0, 2.0]), np.ones(2)), edges(np.random.default_rng(0), 2, 1, grid=3)
+    layers = Map(np.array([0, 2.0]), np.ones(2)), edges(np.random.default_rng(0), 2, 1, grid=3)
     y = kan2c.compile(as_model(*layers)).run([[5, 0.25]])
     assert y == pytest.approx(layers[1].evaluate(np.array([[1, 1.5]])), abs=1e-6)
 

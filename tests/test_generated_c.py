@@ -196,6 +196,4 @@ def test_a_model_with_no_edges_left():
     model = as_model(edges(np.random.default_rng(0), 2, 3, base="zero"))
     compiled = kan2c.compile(model)
     actual = compiled.build([*STRICT, "-O2"]).run(np.ones((20, 2)))
-    np.testing.assert_array_equal(
-        actual, np.tile(model.network.layers[0].bias.astype("f"), (20, 1))
-    )
+    np.testing.assert_array_equal(actual, np.tile(model.network.nodes[0].bias.astype("f"), (20, 1)))

@@ -20,23 +20,23 @@ from numpy.lib.stride_tricks import sliding_window_view
 from support import FLAGS, STRICT, build_and_run, need, sources
 
 import kan2c
-from kan2c.ir.layers import Affine
-from kan2c.ir.model import Classifier
+from kan2c.ir.nodes import Map
 from kan2c.ir.probes import on_grid
+from kan2c.ir.tasks import Classifier
 from kan2c.program import integer_kernels as kernels
-from kan2c.program.cascade import Cascade
 from kan2c.program.integer_routines import ONE
-from kan2c.program.kernels import Columnwise, Multiply, Select
-from kan2c.program.program import Vector
+from kan2c.program.kernel import Vector
+from kan2c.program.kernels import Columnwise, Join, Multiply, Select
+from kan2c.program.stream_kernels import Filter, Remember, Window
 
 
 @together
 def test_the_int8_cases_have_every_kind_of_kernel():
     programs = [compilation(case, "int8").program for case in CASES]
     found = [kernel for each in programs for kernel in each.kernels]
-    own = {kernels.Curves, kernels.Shapes, kernels.Pack, kernels.Window, kernels.Matrix}
+    own = {kernels.Curves, kernels.Shapes, kernels.Pack, kernels.Lookup, kernels.Matrix}
     own.add(kernels.ListedCurves)
-    shared = {kernels.Standardise, Select, Columnwise, Multiply, Cascade}
+    shared = {kernels.Standardise, Select, Columnwise, Multiply, Join, Remember, Window, Filter}
     assert {type(kernel) for kernel in found} == own | shared
     matrices = {(k.fields, k.pairs_words) for k in found if isinstance(k, kernels.Matrix)}
     assert matrices == {(2, False), (4, False), (4, True)}
@@ -60,8 +60,9 @@ def test_sanitisers_are_silent_on_extreme_inputs(case, precision):
     """Portable C does every sum in signed arithmetic, where an overflow is caught."""
     calls = {
         "values": "",
+        "stream": "m_state_t s; m_init(&s); m_process(&s, x, y, rows);",
         "detector": "m_state_t s; m_init(&s); m_detect(&s, x, (uint8_t *)y, rows);",
-    }.get(CASES[case][0].task_name, "m_decode_batch(x, (uint32_t *)y, rows);")
+    }.get(CASES[case][0].task.name, "m_decode_batch(x, (uint32_t *)y, rows);")
     Path("main.c").write_text(f"""
         #include <math.h>
         #include <stdlib.h>
@@ -91,7 +92,7 @@ def test_sanitisers_are_silent_on_extreme_inputs(case, precision):
 
 def random_model(rng):
     widths = rng.integers(1, 12, rng.integers(2, 5)).tolist()
-    layers = [Affine(10 ** rng.uniform(-3, 3, widths[0]), rng.normal(size=widths[0]))]
+    layers = [Map(10 ** rng.uniform(-3, 3, widths[0]), rng.normal(size=widths[0]))]
     for inputs, outputs in itertools.pairwise(widths):
         grid, degree = rng.integers(1, 9), rng.integers(1, 5)
         base = rng.choice(["silu", "relu", "identity", "gelu"])
@@ -102,9 +103,7 @@ def random_model(rng):
             edges(rng, inputs, outputs, centres=5, formulas=["tanh", "x"]),
         ]
         layers.append(kinds[rng.integers(4) if len(layers) > 1 else 0])
-    return as_model(
-        *layers, Affine(10 ** rng.uniform(-3, 3, widths[-1]), rng.normal(size=widths[-1]))
-    )
+    return as_model(*layers, Map(10 ** rng.uniform(-3, 3, widths[-1]), rng.normal(size=widths[-1])))
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -18,7 +18,7 @@ from support import CHECKPOINTS, PLAIN, ROOT, cli
 
 import kan2c
 from kan2c.ir.expression_trees import from_tree
-from kan2c.ir.layers import Columns
+from kan2c.ir.nodes import Gather
 from kan2c.support import limits
 
 resource = pytest.importorskip("resource")
@@ -81,7 +81,7 @@ def nested(depth, copies):
 
 
 def own(change):
-    layers = Columns(3, np.arange(2)), edges(np.random.default_rng(0), 2, 1)
+    layers = Gather.of(np.arange(2)), edges(np.random.default_rng(0), 2, 1)
     kan2c.save(as_model(*layers), "m.pt")
     change(contents := torch.load("m.pt"))
     return saved(contents)
@@ -119,9 +119,9 @@ MODELS = [
     ("tensor values", lambda: own(lambda c: c["tensors"].update(a=torch.ones(1).expand(10**12)))),
     ("truncated or damaged", huge_safetensors),
     ("layers, and", lambda: saved({f"{n}.spline_weight": torch.ones(1) for n in range(1001)})),
-    ("layers, and", lambda: own(lambda c: c["layers"]["network"].extend([{}] * 5000))),
+    ("layers, and", lambda: own(lambda c: c["networks"]["network"]["nodes"].extend([{}] * 6000))),
     ("nodes, and", lambda: saved(repeated(1, 300_000))),
-    ("nodes, and", lambda: own(lambda c: c["layers"]["network"][0].update(inputs=10**12))),
+    ("nodes, and", lambda: own(lambda c: c["networks"]["network"].update(inputs=10**12))),
     ("degrees, and", lambda: saved(repeated(1, 1, degree=3000))),
     ("levels of nesting", lambda: saved(nested(70, 1))),
     ("tensors, lists and objects", lambda: saved(nested(40, 99))),

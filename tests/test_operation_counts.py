@@ -1,18 +1,17 @@
 """Reported operations against those that the generated C really executes."""
 
-import inspect
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
-from networks import detector, every_kernel
+from networks import branching, detector, every_kernel
 from support import build_and_run
 
 import kan2c
 from kan2c.lower.float32 import lower
-from kan2c.program import kernels as plain_kernels
 from kan2c.program import spline_kernels
-from kan2c.program.program import Kernel
+from kan2c.program.program import AnyKernel, IntegerKernel
 
 KINDS = {
     "adds": ["add", "sub"],
@@ -24,29 +23,33 @@ KINDS = {
 
 
 def test_the_network_has_every_kind_of_kernel():
-    homes = inspect.getmembers(plain_kernels) + inspect.getmembers(spline_kernels)
-    kinds = {kind for _, kind in homes if isinstance(kind, type) and issubclass(kind, Kernel)}
-    kinds = {kind for kind in kinds if not kind.__subclasses__()}
-    kernels = lower(every_kernel().network).kernels
+    kinds = {*get_args(AnyKernel)} - {*get_args(IntegerKernel)}
+    kernels = lower(every_kernel()).kernels + lower(branching()).kernels
     assert {type(kernel) for kernel in kernels} == kinds
     sparse = [kernel for kernel in kernels if isinstance(kernel, spline_kernels.Sparse)]
     assert {kernel.polynomials is None for kernel in sparse} == {True, False}
 
 
-@pytest.mark.parametrize(("make", "lowering"), [(every_kernel, "auto"), (detector, "score")])
+@pytest.mark.parametrize(
+    ("make", "lowering"), [(every_kernel, "auto"), (detector, "score"), (branching, "auto")]
+)
 def test_counts(make, lowering):
     compiled = kan2c.compile(make(), ".", name="m", lowering=lowering)
     source = compiled.read("m.c")
     for number, primitives in enumerate(KINDS.values()):
         definition = rf"(M_INLINE \w+ m_({'|'.join(primitives)})\([^)]*\)\s*{{)"
         source = re.sub(definition, rf"\1 ++counts[{number}];", source)
+    call = "m_run(x, y);"
+    if compiled.task_kind.streams:
+        call = "m_state_t s; m_init(&s); for (int n = 0; n < 5; ++n) counts[n] = 0;"
+        call += f"m_{compiled.task_kind.calls[-1]}(&s, x, y, 1);"
     Path("main.c").write_text(f"""
         #include <stdio.h>
         static long counts[5];
         {source}
         int main(void) {{
             float x[M_INPUTS] = {{0.3f, -0.7f}}, y[M_OUTPUTS];
-            m_run(x, y);
+            {call}
             for (int n = 0; n < 5; ++n) printf("%ld ", counts[n]);
         }}""")
     counts = map(int, build_and_run("gcc", "main.c", "-DM_PORTABLE").stdout.split())

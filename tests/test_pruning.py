@@ -11,9 +11,9 @@ from support import CHECKPOINTS, MODELS, PLAIN, assert_same_bits, cli, relative_
 
 import kan2c
 from kan2c.budget.judges import ErrorRateJudge
-from kan2c.ir.layers import Network
-from kan2c.ir.model import Autoencoder, Classifier
+from kan2c.ir.network import Network
 from kan2c.ir.probes import on_grid
+from kan2c.ir.tasks import Autoencoder, Classifier
 from kan2c.ir.terms import Splines
 
 
@@ -51,8 +51,8 @@ def test_a_one_hot_edge_is_as_large_as_its_step():
     encoder = edges(rng, 256, 6, base="identity")
     encoder.terms[0].weights[:] = rng.choice([-0.01, 0.01], (256, 6))
     encoder.terms[0].weights[7, 2] = 1e-5
-    model = replace(autoencoder(6, 8), task=Autoencoder(Network((encoder,))))
-    kept = kan2c.prune(model, input_range="grid").model.task.encoder.layers[0].present()
+    model = replace(autoencoder(6, 8), task=Autoencoder(Network(256, (encoder,))))
+    kept = kan2c.prune(model, input_range="grid").model.task.encoder.nodes[0].present()
     assert np.argwhere(~kept).tolist() == [[7, 2]]
 
 
@@ -115,8 +115,10 @@ def test_imported_models(source):
 
 def test_the_judge_agrees_with_plain_counting():
     model = kan2c.load(MODELS / "ftn.pt")
-    first, last = model.network.layers
-    worse = replace(model, network=Network((first, replace(last, bias=last.bias + 1.5))))
+    last = model.network.nodes[-1]
+    worse = replace(
+        model, network=model.network.with_nodes({2: replace(last, bias=last.bias + 1.5)})
+    )
     before, after = kan2c.ber(model, worse, ebn0_db=[7], errors=10**9, max_trials=2**21)
     judge = ErrorRateJudge(model, 0.05, 1 << 16)
     outcome = judge(worse)

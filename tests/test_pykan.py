@@ -116,7 +116,7 @@ def test_float64_knots_keep_their_side_of_a_jump():
 @pytest.mark.parametrize("given", ["model", "model_state", "model_config.yml", "model_cache_data"])
 def test_any_file_of_a_checkpoint_or_its_prefix(given):
     model = kan2c.load(CHECKPOINTS / "pykan_identity_k1" / given)
-    assert "base identity" in model.network.layers[0].describe()
+    assert "base identity" in model.network.nodes[0].describe()
     assert not model.assumptions
 
 

@@ -14,7 +14,7 @@ from support import MODELS, PLAIN, ROOT, cli
 
 import kan2c
 from kan2c.budget.inputs import Inputs
-from kan2c.ir.model import Classifier
+from kan2c.ir.tasks import Classifier, Task
 from kan2c.radio.seeds import Purpose
 
 RNG = np.random.default_rng
@@ -129,7 +129,7 @@ def test_a_grid_of_zero_width(constant):
         assert kan2c.verify(live, compiled, (x, live(x)))
 
 
-@pytest.mark.parametrize("task", [None, Classifier()])
+@pytest.mark.parametrize("task", [Task(), Classifier()])
 def test_rows_that_saturate_count_against_the_budget(task):
     model = replace(as_model(rough(RNG(0), 2, 3)), task=task)
     compiled = kan2c.compile(model, precision="int16", input_range=(-0.2, 0.2))

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import torch
 from integer_builds import assert_c_is_numpy
-from networks import staged
+from networks import random_stages, staged
 from numpy.lib.stride_tricks import sliding_window_view
 from support import FLAGS, MODELS, STRICT, assert_same_bits, awkward_rows, cli, need
 
 import kan2c
 from kan2c import FtnLink
+from kan2c.api.simplification import formula_lines
 from kan2c.radio import bcjr
 from kan2c.radio.viterbi import viterbi
 from kan2c.training.staged import StagedModule
@@ -20,8 +21,8 @@ SAMPLES = np.random.default_rng(0).normal(size=900).astype(np.float32)
 def test_the_network_is_its_definition_and_what_torch_trains():
     network = staged().network
     signals = [SAMPLES.astype(float)]
-    for stage in network.staged.stages:
-        y = sum(np.convolve(signals[taps.source], taps.whole, "same") for taps in stage.taps)
+    for stage in random_stages():
+        y = sum(np.convolve(signals[s], [*h[:0:-1], *h], "same") for s, h in stage.halves.items())
         if stage.curve is not None:
             y = np.sign(y) * np.interp(np.abs(y), np.arange(9) / 8, [0, *stage.curve])
         signals.append(y)
@@ -29,7 +30,7 @@ def test_the_network_is_its_definition_and_what_torch_trains():
     np.testing.assert_allclose(network.evaluate_stream(SAMPLES), expected, atol=1e-12)
     windows = sliding_window_view(SAMPLES, network.inputs)
     np.testing.assert_allclose(network.evaluate(windows), expected, atol=1e-12)
-    module = StagedModule(network.staged)
+    module = StagedModule(random_stages())
     np.testing.assert_allclose(
         module.values(torch.tensor(SAMPLES[None]))[0][0].detach(), expected, atol=1e-4
     )
@@ -81,11 +82,31 @@ def test_the_shipped_model(precision):
     assert kan2c.verify(model, compiled, trials=1 << 16, on="cortex-m4")
 
 
+def test_every_command_takes_the_shipped_model():
+    model = MODELS / "ftn_staged.pt"
+    assert "curve" in cli("inspect", model, "--plot", "edges.png").output
+    assert "torch, cpu" in cli("energy", model, "--seconds", 0.01, "--repeats", 1).output
+    pruned = kan2c.prune(model, "pruned.pt", threshold=0.1)
+    assert pruned.outcome.holds
+    assert pruned.edges < pruned.edges_before
+    regressed = kan2c.symbolise(model, "formulas.pt", force=True)
+    assert sum(regressed.formulas.values()) == 2
+    assert "h2_0[t-4]" in "".join(formula_lines(regressed.model))
+    for file, options in [("pruned.pt", {}), ("formulas.pt", {}), (model, {"lowering": "score"})]:
+        assert kan2c.verify(file, kan2c.compile(file, **options), trials=1 << 14)
+
+
+def test_its_formula_is_the_network():
+    model = staged(stages=2)
+    x = SAMPLES[: model.network.inputs].astype(float)
+    formula = kan2c.formula(model)
+    value = formula.xreplace({s: x[int(s.name[1:])] for s in formula.free_symbols})
+    assert float(value) == pytest.approx(model.network.evaluate(x[None])[0, 0])
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["prune", MODELS / "ftn_staged.pt", "-o", "m.pt"], "share their curves"),
-        (["compile", MODELS / "ftn_staged.pt", "--lowering", "score"], "linear pieces already"),
         (["train", "ftn", "--arch", "staged", "--taps", "8,3", "-o", "m.pt"], "odd number"),
         (["train", "ftn", "--arch", "staged", "--hidden", "3", "-o", "m.pt"], "has --taps"),
         (["train", "ftn", "--taps", "9", "-o", "m.pt"], "need --arch staged"),

@@ -15,7 +15,7 @@ from test_score import literal_score
 import kan2c
 from kan2c.api.simplification import formula_lines
 from kan2c.ir.functions import SYMBOLIC
-from kan2c.ir.layers import Edges
+from kan2c.ir.nodes import Edges
 from kan2c.ir.probes import on_grid
 from kan2c.ir.terms import Formulas, Splines
 from kan2c.passes import search
@@ -103,7 +103,7 @@ PLANTED = {
 
 def test_planted_formulas_are_recovered():
     result = kan2c.symbolise(planted(*PLANTED.values()), weight=0, input_range="grid")
-    formulas = result.model.network.layers[0].term(Formulas)
+    formulas = result.model.network.nodes[0].term(Formulas)
     assert [formulas.functions[n].name for n in formulas.choice[0]] == list(PLANTED)
     x = np.linspace(-1.9, 2.9, 50)
     for output, function in enumerate(PLANTED.values()):
@@ -204,7 +204,7 @@ def test_a_fastkan_with_layer_norm():
         {symbol: sympy.Float(x[symbol.name]) for symbol in expression.free_symbols}
     )
     assert float(actual) == pytest.approx(model.network.evaluate(np.array([[*x.values()]]))[0, 1])
-    assert "standardised(x1; x0, ..., x2; 1e-05)" in formula_lines(model)[4]
+    assert "standardised(x1; x0, ..., x2; 1e-05)" in formula_lines(model)[1]
 
 
 def test_an_mlp_is_refused():
@@ -217,7 +217,7 @@ def test_a_small_autoencoder_through_the_whole_chain():
     )
     for command in (["prune", "m.pt", "-o", "p.pt"], ["symbolic", "p.pt", "-o", "s.pt"]):
         assert cli(*command).exit_code == 0
-    encoder = kan2c.load("s.pt").task.encoder.layers[0].term(Formulas)
+    encoder = kan2c.load("s.pt").task.encoder.nodes[0].term(Formulas)
     assert (encoder.straight() == encoder.present()).all()
     for lowering in ("auto", "score"):
         assert cli("compile", "s.pt", "-o", lowering, "--lowering", lowering).exit_code == 0

@@ -14,8 +14,8 @@ from support import MODELS, STRICT, build_and_run, cli, need, sources
 
 import kan2c
 from kan2c.ir.functions import SYMBOLIC
-from kan2c.ir.layers import Edges
-from kan2c.ir.model import Classifier, Detector
+from kan2c.ir.nodes import Edges
+from kan2c.ir.tasks import Classifier, Detector
 from kan2c.ir.terms import Formulas
 
 SAMPLES = np.random.default_rng(0).normal(size=700).astype(np.float32)

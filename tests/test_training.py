@@ -46,7 +46,9 @@ def test_export_computes_what_was_trained(arch, feed):
         np.testing.assert_allclose(network.evaluate(np.eye(7)), expected, atol=1e-5)
         np.testing.assert_allclose(network.evaluate_one_hot(), expected, atol=1e-5)
     elif feed == "stream":
-        np.testing.assert_allclose(network.evaluate_stream(x[0].numpy()), expected[0], atol=1e-5)
+        np.testing.assert_allclose(
+            network.streamed(1).evaluate_stream(x[0].numpy()), expected[0], atol=1e-5
+        )
     else:
         np.testing.assert_allclose(network.evaluate(x.numpy()), expected, atol=1e-5)
 
@@ -143,7 +145,7 @@ def test_sparsity_empties_edges():
     def small_edges(sparsity):
         model = kan2c.train_detector(window=31, steps=250, batch=1024, sparsity=sparsity)
         x = np.random.default_rng(0).normal(size=(200, 31))
-        return (model.network.layers[0].edge_values(x).std(axis=0) < 1e-3).mean()
+        return (model.network.nodes[1].edge_values(x).std(axis=0) < 1e-3).mean()
 
     assert small_edges(0) < 0.05
     assert small_edges(1e-2) > 0.4

@@ -13,7 +13,7 @@ from support import MODELS, PLAIN, cli
 import kan2c
 from kan2c.budget.accuracy import measure_error
 from kan2c.ir.functions import SYMBOLIC
-from kan2c.ir.layers import Affine, Edges
+from kan2c.ir.nodes import Edges, Map
 from kan2c.ir.terms import Formulas
 
 
@@ -141,7 +141,7 @@ def test_damaged_folders(compiled, file, text, cause):
 def test_each_output_is_judged_by_its_own_size(scale):
     layer = edges(np.random.default_rng(0), 3, 2, grid=4)
     model, other = (
-        as_model(layer, Affine(np.ones(2) * scale * k, np.zeros(2))) for k in (1, [1.01, 1])
+        as_model(layer, Map(np.ones(2) * scale * k, np.zeros(2))) for k in (1, [1.01, 1])
     )
     compiled, x = kan2c.compile(model), np.random.default_rng(0).normal(size=(50, 3))
     assert kan2c.verify(model, compiled, (x, model.network.evaluate(x)))
@@ -154,8 +154,8 @@ def test_each_output_is_judged_by_its_own_size(scale):
 @pytest.mark.parametrize(
     ("file", "pattern"),
     [
-        ("m.c", r"(?<=fold2\(sum, now \+ )\d+, \d, -?\d+"),
-        ("m.py", r"0: -?\d+"),
+        ("m.c", r"(?<=fold2\(sum, lines \+ )\d+, lines \+ \d+, -?\d+"),
+        ("m.py", r"_WORD\(-?[1-9]"),
         ("m.h", r"M_INPUT_SCALE 0x1"),
     ],
 )
@@ -168,12 +168,12 @@ def test_the_digest_covers_every_constant(file, pattern):
 
 
 def test_an_unknown_or_second_term_is_never_dropped():
-    layer = edges(np.random.default_rng(0), 2, 1)
+    layer = edges(np.random.default_rng(0), 2, 1, grid=3)
 
     class Wavelets:
         evaluate, present = layer.terms[0].evaluate, layer.terms[0].present
 
-    for term in (Wavelets(), layer.terms[0]):
+    for term in (Wavelets(), layer.terms[1]):
         with pytest.raises(kan2c.Kan2cError, match="unknown or repeated kind of term"):
             kan2c.compile(as_model(Edges(2, layer.bias, (*layer.terms, term))))
 

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import threading
 import zipfile
 from pathlib import Path
 
@@ -198,7 +199,7 @@ def test_deques_and_subclasses_of_containers_are_read():
 
 
 def test_a_sound_file_is_never_called_damaged():
-    torch.save({"model": KANLinear(2, 1), "schedule": lambda step: step}, "dill.pt", dill)
+    torch.save({"model": KANLinear(2, 1), "lock": threading.Lock()}, "dill.pt", dill)
     torch.save({"layers.0.cheby_coeffs": torch.ones(2, 3, 5)}, "chebyshev.pt")
     torch.save({"a": torch.ones(1), "b": b"bytes"}, "protocol3.pt", pickle_protocol=3)
     torch.export.save(torch.export.export(nn.Linear(2, 1), (torch.ones(1, 2),)), "exported.pt2")

@@ -21,7 +21,7 @@ def test_it_serves_where_there_is_no_compiler(monkeypatch):
 @pytest.mark.parametrize("system", ["x86_64-windows-gnu", "aarch64-macos"])
 def test_the_code_and_its_harness_build_for_other_systems(system):
     compiled = kan2c.compile(detector(), "out", precision="float32")
-    for source in sources(compiled.directory, compiled.name, "detector", Path(), emulated=False):
+    for source in sources(compiled.directory, compiled.name, ["detect"], Path(), emulated=False):
         built = run(*ZIG, "-target", system, *STRICT, "-Iout", "-c", source, "-o", "last.o")
         assert built.returncode == 0, built.stderr
     assert (b"-export:callDetect" in Path("last.o").read_bytes()) == ("windows" in system)

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
 from tqdm import tqdm
 
@@ -16,36 +16,12 @@ from kan2c.folders.compiled import Compiled
 from kan2c.ir.model import Model
 from kan2c.montecarlo.curves import Point
 from kan2c.montecarlo.journal import Journal
+from kan2c.montecarlo.parcels import CompiledSystem, Parcel
 from kan2c.montecarlo.pools import cluster_pool, local_pool
-from kan2c.montecarlo.systems import (
-    BLOCK_BASELINE,
-    FTN_BASELINE,
-    BaselineDetector,
-    CodeSystem,
-    CompiledCode,
-    CompiledDetector,
-    Golay,
-    Parcel,
-    System,
-    Uncoded,
-)
 from kan2c.montecarlo.tallies import Plan, Tally, tallies
-from kan2c.radio import bounds
-from kan2c.radio.blocks import BlockLink
-from kan2c.radio.ftn import FtnLink
-from kan2c.radio.links import Link
+from kan2c.radio.link import Link, System
+from kan2c.radio.links import LINKS, links_with
 from kan2c.support.options import flag
-
-_CLOSED_FORMS = ("bpsk-theory", "golay-bound")
-_DEFAULT_EBN0_DB = {"ftn": (7, 8, 9, 10), "awgn": (2, 3, 4, 5), "fading": (4, 6, 8, 10)}
-
-
-class ChannelOptions(TypedDict, total=False):
-    tau: float
-    roll_off: float
-    noise: str
-    channel: str
-    paths: int
 
 
 def ber(
@@ -57,7 +33,7 @@ def ber(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: bool = False,
-    **channel: Unpack[ChannelOptions],
+    **channel: Any,
 ) -> list[Point]:
     """Measure each system at each Eb/N0, on the same noise.
 
@@ -74,16 +50,14 @@ def ber(
     with tempfile.TemporaryDirectory(prefix="kan2c-") as scratch:
         resolved = [_resolve(system, Path(scratch, str(n))) for n, system in enumerate(systems)]
         link = _common_link(resolved, channel)
-        family = "ftn" if isinstance(link, FtnLink) else link.channel
-        levels = [*map(float, ebn0_db or _DEFAULT_EBN0_DB.get(family, _DEFAULT_EBN0_DB["fading"]))]
-        trials = max_trials or (10**8 if family == "ftn" else 2 * 10**6)
+        levels = [*map(float, ebn0_db or link.levels_db)]
         curves = {
             n: [_closed_form(item, link, level) for level in levels]
             for n, item in enumerate(resolved)
-            if isinstance(item, str) and item in _CLOSED_FORMS
+            if isinstance(item, str) and item in link.closed_forms
         }
         measured = {n: _system(item, link) for n, item in enumerate(resolved) if n not in curves}
-    ordered, plan = [*measured.values()], Plan(seed, errors, trials)
+    ordered, plan = [*measured.values()], Plan(seed, errors, max_trials or link.most_trials)
     pool = local_pool(ordered, workers) if scheduler is None else cluster_pool(ordered, scheduler)
     with Journal([ordered, levels, plan]) as journal, pool as workforce:
         if progress and journal.tallies:
@@ -106,12 +80,8 @@ def _label(system: Any) -> str:
 
 def _resolve(system: Any, scratch: Path) -> Compiled | str:
     """A model is measured as its faithful float32 program, which is far faster than float64."""
-    if isinstance(system, str) and (
-        system in _CLOSED_FORMS
-        or FTN_BASELINE.fullmatch(system)
-        or BLOCK_BASELINE.fullmatch(system)
-    ):
-        return system
+    if links_with(system):
+        return str(system)
     is_path = isinstance(system, str | os.PathLike)
     if is_path and not Path(system).exists():
         raise Kan2cError(
@@ -127,7 +97,7 @@ def _resolve(system: Any, scratch: Path) -> Compiled | str:
         from kan2c.api.pipeline import compile
 
         compiled = compile(system, scratch, precision="float32")
-    if compiled.task not in ("detector", "autoencoder"):
+    if compiled.task not in (link.task for link in LINKS):
         raise Kan2cError(
             f"{_label(system)} is neither a detector nor an autoencoder.",
             "For an imported detector, compile it with --task detector and name the folder.",
@@ -136,45 +106,30 @@ def _resolve(system: Any, scratch: Path) -> Compiled | str:
 
 
 def _common_link(resolved: list[Compiled | str], changes: Mapping[str, Any]) -> Link:
-    links: list[Link] = [item.link or FtnLink() for item in resolved if isinstance(item, Compiled)]
-    for name in (item for item in resolved if isinstance(item, str)):
-        if name != "bpsk-theory":
-            links.append(FtnLink() if FTN_BASELINE.fullmatch(name) else BlockLink())
-    require(
-        len({type(link) for link in links}) <= 1,
-        "FTN detectors and block codes run on different channels; measure them apart.",
-    )
-    link = links[0] if links else BlockLink() if "channel" in changes else FtnLink()
+    def can_run(item: Compiled | str, kind: type[Link]) -> bool:
+        return item.task == kind.task if isinstance(item, Compiled) else kind in links_with(item)
+
+    own = [item.link for item in resolved if isinstance(item, Compiled) and item.link]
+    usual = sorted(LINKS, key=lambda kind: len(changes.keys() - vars(kind()).keys()))
+    links = [*own[:1], *(kind() for kind in usual)]
+    links = [link for link in links if all(can_run(item, type(link)) for item in resolved)]
+    require(links, "FTN detectors and block codes run on different channels; measure them apart.")
+    link = links[0]
     if foreign := changes.keys() - {field.name for field in fields(link)}:
         raise Kan2cError(f"{listed(map(flag, sorted(foreign)))} does not apply to {link}.")
     return replace(link, **changes)
 
 
 def _system(item: Compiled | str, link: Link) -> System:
-    if isinstance(link, FtnLink):
-        if isinstance(item, str):
-            return BaselineDetector(link, item)
-        return CompiledDetector(link, Parcel.of(item))
-    if isinstance(item, Compiled):
-        assert isinstance(item.link, BlockLink)
-        return CompiledCode(
-            replace(item.link, channel=link.channel, paths=link.paths), Parcel.of(item)
-        )
-    if item == "uncoded":
-        return Uncoded(replace(link, n=16, k=16, csi=False))
-    return Golay(replace(link, n=24, k=12, csi=item == "golay-csi"))
+    if isinstance(item, str):
+        return link.baseline(item)
+    return CompiledSystem((item.link or link).under(link), Parcel.of(item))
 
 
 def _closed_form(name: str, link: Link, ebn0_db: float) -> Point:
-    fading = isinstance(link, BlockLink) and link.channel != "awgn"
-    if name == "golay-bound":
-        require(not fading, "golay-bound holds on AWGN only.")
-        return Point(
-            name, "(24,12) on awgn", ebn0_db, "closed form", bler=bounds.golay_union_bler(ebn0_db)
-        )
-    rate = (bounds.rayleigh_bpsk_ber if fading else bounds.bpsk_ber)(ebn0_db)
+    channel, rates = link.closed_form(name, ebn0_db)
     return Point(
-        name, f"uncoded on {'rayleigh' if fading else 'awgn'}", ebn0_db, "closed form", ber=rate
+        name, channel, ebn0_db, "closed form", ber=rates.get("ber"), bler=rates.get("bler")
     )
 
 
@@ -183,9 +138,14 @@ def _point(label: str, system: System, ebn0_db: float, tally: Tally, wanted: int
     stopped = "error count" if tally.errors(system) >= wanted else "trial limit"
     bits = (counts.bit_errors, counts.bits, counts.bit_errors / counts.bits)
     point = Point(
-        label, str(system.link), ebn0_db, stopped, *bits, *counts.bit_interval(system.longest_burst)
+        label,
+        str(system.link),
+        ebn0_db,
+        stopped,
+        *bits,
+        *counts.bit_interval(system.link.longest_burst),
     )
-    if not isinstance(system, CodeSystem):
+    if not system.link.counts_blocks:
         return point
     low, high = counts.frame_interval()
     return replace(

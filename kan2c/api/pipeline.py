@@ -21,6 +21,7 @@ from kan2c.ir.model import Model
 from kan2c.lower.settings import Settings
 from kan2c.passes.plot import edge_figure
 from kan2c.passes.score import EPSILON
+from kan2c.program.listing import listing
 from kan2c.support.figures import check_figure, write_figure
 from kan2c.support.names import check_name, default_name
 from kan2c.support.options import ImportOptions
@@ -106,7 +107,8 @@ def inspect(
     compilation = Compilation(inputs, "model", Settings("float32", epsilon=epsilon), grid_interval)
     if plot is not None:
         write_figure(edge_figure(compilation.scores), Path(plot))
-    return compilation.facts()
+    texts = {"network": str(loaded.network), "program": listing(compilation.program)}
+    return compilation.facts() | {key: text.splitlines() for key, text in texts.items()}
 
 
 def model_for(model: Source, compiled: Compiled) -> Model:

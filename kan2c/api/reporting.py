@@ -17,8 +17,6 @@ from kan2c.measure.timing import bench
 from kan2c.montecarlo import curves
 from kan2c.passes.plot import edge_figure
 from kan2c.passes.score import Scoring, score_layers
-from kan2c.radio.ftn import FtnLink
-from kan2c.radio.links import Link
 from kan2c.support.figures import figure_bytes
 from kan2c.support.output import GENERATOR, PathLike, check_writable, write_file
 from kan2c.support.templating import render
@@ -41,7 +39,7 @@ def report(
     path = compiled.directory / PAGE_FILE if output is None else Path(output)
     check_writable(path, PAGE)
     loaded, facts = model_for(model, compiled), compiled.report
-    if (loaded.network.shape, loaded.task_name) != (facts["shape"], facts["task"]):
+    if (loaded.network.shape, loaded.task.name) != (facts["shape"], facts["task"]):
         raise Kan2cError("the folder has another shape or task than the model.", OTHER_MODEL)
     metered = energy(compiled, watts=watts)
     page: dict[str, Any] = {
@@ -56,7 +54,7 @@ def report(
     if any(system.instructions for system in metered.systems) and facts["target"] != "host":
         page["footprint"] = footprint(compiled, facts["target"])
     if link := compiled.link:
-        rivals = _rivals(link)
+        rivals = link.rivals
         levels = [facts["operating_point_db"] + step for step in (-2, -1, 0, 1)]
         points = ber(
             compiled, loaded, *rivals, ebn0_db=levels, errors=errors, max_trials=max_trials
@@ -66,12 +64,6 @@ def report(
     text = render("html/report.html", generator=GENERATOR, facts=facts, cell=curves.cell, **page)
     write_file(path, text.encode(), PAGE)
     return path
-
-
-def _rivals(link: Link) -> list[str]:
-    if isinstance(link, FtnLink):
-        return ["bcjr"]
-    return ["golay-csi" if link.csi else "golay"] if (link.n, link.k) == (24, 12) else []
 
 
 def _image(figure: Any) -> str:

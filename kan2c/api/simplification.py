@@ -90,7 +90,7 @@ def formula(model: Source, output: int = 0, held: bool = False) -> sympy.Expr:
     """
     loaded = load(model)
     loaded.require_trust()
-    network = _with_edges(loaded).network
+    network = loaded.network
     require(0 <= output < network.outputs, f"the model has outputs 0 to {network.outputs - 1}.")
     return expression(network, output, held)
 
@@ -111,19 +111,12 @@ def write_formulas(model: Model, path: Path, latex: bool) -> None:
     write_file(path, "\n".join([*lines, ""]).encode(), FORMULAS)
 
 
-def _with_edges(model: Model) -> Model:
-    require(
-        not model.network.staged, "a staged model's edges share their curves; compile it as it is."
-    )
-    return model
-
-
 def _inputs(model: Model, data: Rows | None, stated: Range | None, step: str) -> Inputs:
     """Outputs in the data may be training labels, so only a model in doubt is checked on them."""
     if model.doubts and isinstance(data, str | os.PathLike):
         model = load(model, data=data)
     model.require_trust()
-    return real_inputs(_with_edges(model), read_inputs(data, model), stated, step, "--data")
+    return real_inputs(model, read_inputs(data, model), stated, step, "--data")
 
 
 def _origin(

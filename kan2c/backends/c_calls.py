@@ -18,8 +18,10 @@ class Call:
     kernel: int | None  # None to transpose the one source into `schedule`
     schedule: Schedule
     sources: list[str]
-    result: str
+    result: str | None  # a line has no buffer
     width: int
+    answers: bool  # no line needs it, so a step that only fills the lines may skip it
+    passes_on: bool  # only the next call reads its result, in one loop over groups with this one
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,10 @@ def _plan(
             made.add((number, schedule))
         return number, schedule
 
-    for index, (kernel, schedule) in enumerate(zip(program.kernels, schedules, strict=True)):
-        sources = [provide(source.number, source.width, schedule) for source in kernel.sources()]
+    for index in sorted(range(len(layouts)), key=lambda n: not program.histories[n + 1]):
+        kernel, schedule = program.kernels[index], schedules[index]
+        read = (source for source in kernel.sources() if not program.is_line(source.number))
+        sources = [provide(source.number, source.width, schedule) for source in read]
         steps.append((index, sources, (index + 1, schedule), kernel.width))
         made.add((index + 1, schedule))
     names = {(0, "rows"): "x", provide(len(layouts), program.outputs, "rows"): "y"}
@@ -81,9 +85,19 @@ def _plan(
     last_read = {source: n for n, (_, sources, _, _) in enumerate(steps) for source in sources}
     buffers: dict[str, int] = {}
     busy_until = {"y": -1}
-    calls = []
+    calls: list[Call] = []
+    answers = not program.history
     for n, (kernel_index, sources, result, width) in enumerate(steps):
-        if result not in names:
+        answers |= not program.histories[result[0]]
+        at = None if simd or kernel_index is None else layouts[kernel_index].lies_at
+        if at is not None and result not in names:
+            names[result] = f"lines + {at}"
+            continue
+        reads_lines = not sources or (bool(calls) and calls[-1].passes_on)
+        passes_on = reads_lines and result[1] == "lanes" and last_read.get(result) == n + 1
+        if passes_on := passes_on and steps[n + 1][0] is not None and steps[n + 1][1] == [result]:
+            names[result] = f"t{n}"
+        if result not in names and not program.is_line(result[0]):
             until = last_read.get(result, n)
             free = [name for name in buffers if busy_until[name] < n]
             name = min(free, key=lambda b: abs(buffers[b] - width), default=f"b{len(buffers)}")
@@ -91,7 +105,8 @@ def _plan(
                 if last_read[sources[1]] == n and names[sources[1]] in buffers:
                     name = names[sources[1]]
             elif (
-                result[1] == "rows"
+                answers
+                and result[1] == "rows"
                 and width == program.outputs
                 and not layouts[-1].fuses_argmax
                 and busy_until["y"] < n
@@ -102,8 +117,13 @@ def _plan(
                 buffers[name] = max(buffers.get(name, 0), width)
             names[result], busy_until[name] = name, until
         arguments = [names[source] for source in sources]
-        calls.append(Call(kernel_index, result[1], arguments, names[result], width))
+        calls.append(
+            Call(kernel_index, result[1], arguments, names.get(result), width, answers, passes_on)
+        )
     own = max(layout.scratch_bytes + simd * layout.simd_scratch_bytes for layout in layouts)
+    passed = sum(4 * call.width * WIDEST_VECTOR for call in calls if call.passes_on)
     if simd and program.reads:
-        own += 4 * program.kernels[0].x.width  # the inputs as words
-    return Plan(calls, buffers, rows, rows * (4 * sum(buffers.values()) + own))
+        own += 4 * program.channels  # the inputs as words
+    return Plan(
+        calls, buffers, rows, rows * (4 * sum(buffers.values()) + own) + passed * (rows > 1)
+    )

@@ -1,4 +1,4 @@
-"""The layouts of integer kernels, whose tables hold several small numbers in each word."""
+"""The layout of any kernel. Integer tables hold several small numbers in each word."""
 
 from dataclasses import replace
 
@@ -7,42 +7,39 @@ import numpy as np
 from kan2c.backends import c_layout
 from kan2c.backends.c_layout import (
     LOOKUP_ENTRIES,
-    STRIP_VECTORS,
     TILE_OUTPUTS,
     WIDEST_VECTOR,
     Layout,
-    Lines,
     indices,
 )
-from kan2c.program.cascade import Cascade
+from kan2c.backends.c_lines import Lines
 from kan2c.program.integer_kernels import (
     Curves,
     ListedCurves,
+    Lookup,
     Matrix,
     Pack,
     Shapes,
     Standardise,
-    Window,
     check_bound,
 )
-from kan2c.program.program import NARROW_OUTPUTS, Kernel
+from kan2c.program.kernel import NARROW_OUTPUTS, STRIP_VECTORS
+from kan2c.program.program import AnyKernel
+from kan2c.program.stream_kernels import Filter, Remember, Window
 from kan2c.support.arrays import Int32
 from kan2c.toolchain.targets import Target
 
 _LANES_OUTPUTS = 64  # a matrix up to here is as fast in lanes, and saves two transpositions
-_SPELLED_OUT = 256  # places in a window that are written into the code
-_UNROLLED = 16
-_VECTOR_LINE_ROWS, _SCALAR_LINE_ROWS = 128, 16
 _LEAD_BYTES = 8 * WIDEST_VECTOR
 
 
-def layout(kernel: Kernel, target: Target, decides: bool) -> Layout:
-    """Of any kernel. One that `decides` feeds an argmax."""
-    chosen = _layout(kernel, target, decides)
+def layout(kernel: AnyKernel, target: Target, lines: Lines, decides: bool) -> Layout:
+    """One that `decides` feeds an argmax."""
+    chosen = _layout(kernel, target, lines, decides)
     return chosen if target.lanes > 1 else replace(chosen, lane_tables={})
 
 
-def _layout(kernel: Kernel, target: Target, decides: bool) -> Layout:
+def _layout(kernel: AnyKernel, target: Target, lines: Lines, decides: bool) -> Layout:
     match kernel:
         case ListedCurves():
             sources, targets = kernel.ends.T
@@ -60,43 +57,24 @@ def _layout(kernel: Kernel, target: Target, decides: bool) -> Layout:
         case Shapes():
             counts = indices(np.bincount(kernel.columns))
             return Layout({"counts": counts, "nodes": _words(kernel.nodes)}, "lanes")
+        case Lookup():
+            return Layout({"pieces": _words(kernel.pieces)}, "lanes")
+        case Remember():
+            return Layout({}, "lanes")
         case Window():
-            return _window(kernel, target.lanes > 1)
-        case Cascade():
-            return _cascade(kernel, target.lanes > 1)
+            places = lines.place(kernel.x, kernel.columns, kernel.lags)
+            tables = {"places": indices(places)} if len(places) > kernel.SPELLED_OUT else {}
+            is_whole = (kernel.fields, lines.entry.itemsize) == (1, 4) and (
+                np.diff(places) == 1
+            ).all()
+            return Layout(tables, "lanes", lies_at=int(places[0]) if is_whole else None)
+        case Filter():
+            return Layout({}, "lanes", inline_bytes=lines.entry.itemsize * len(kernel.taps))
         case Pack():
             return Layout({"columns": indices(kernel.columns)}, None)
         case Standardise():
             return Layout({}, "rows")
     return c_layout.layout(kernel)
-
-
-def _window(kernel: Window, vectors: bool) -> Layout:
-    wait = 0 if vectors else int(kernel.lags.min())
-    rows = _VECTOR_LINE_ROWS if vectors else _SCALAR_LINE_ROWS
-    lines = Lines(kernel.x.width, kernel.history - wait, _entry(vectors), rows, wait, vectors)
-    places = indices(kernel.columns * lines.length + kernel.history - kernel.lags)
-    tables = {"places": places} if len(places) > _SPELLED_OUT else {}
-    return Layout(tables, "lanes", lines=lines, places=places)
-
-
-def _cascade(kernel: Cascade, vectors: bool) -> Layout:
-    """A row is so little work that moves must be rarer than a window's."""
-    is_float = kernel.filters[0].weights.dtype.kind == "f"
-    entry = np.dtype(np.float32) if is_float else _entry(vectors)
-    rows = _VECTOR_LINE_ROWS if vectors else 4 * _SCALAR_LINE_ROWS
-    curves = [bend.table for bend in kernel.bends if bend.table is not None]
-    return Layout(
-        {f"curve{number}": _words(table) for number, table in enumerate(curves)},
-        "lanes",
-        inline_bytes=sum(entry.itemsize * len(each.distances) for each in kernel.filters),
-        lines=Lines(len(kernel.stages), kernel.kept, entry, rows, 0, vectors),
-    )
-
-
-def _entry(vectors: bool) -> np.dtype:
-    """Every feature fits 16 bits, but vectors load words."""
-    return np.dtype(np.int32 if vectors else np.int16)
 
 
 def _words(fields: Int32) -> Int32:
@@ -126,11 +104,9 @@ def _curves(kernel: Curves, target: Target) -> Layout:
 
 def _matrix(kernel: Matrix, target: Target) -> Layout:
     words = _words(kernel.weights.reshape(-1, kernel.fields, kernel.width).swapaxes(1, 2))
-    unrolled = kernel.x.width <= _UNROLLED
+    unrolled = kernel.is_unrolled(target.lanes)
     # A single call streams the table, and a prefetcher follows only so many load instructions.
-    tile = TILE_OUTPUTS // 2 if unrolled else TILE_OUTPUTS
-    if target.lanes == 1:  # there, unrolling is worth its flash only beside a large table
-        tile, unrolled = STRIP_VECTORS, unrolled and kernel.width >= 8 * TILE_OUTPUTS
+    tile = STRIP_VECTORS if target.lanes == 1 else TILE_OUTPUTS // 2 if unrolled else TILE_OUTPUTS
     tiles, cached = c_layout.tiles(words.reshape(-1, 1 + kernel.pairs_words, kernel.width), tile)
     narrow = kernel.width <= _LANES_OUTPUTS
     start = {"start": kernel.start} if narrow or kernel.start.any() else {}

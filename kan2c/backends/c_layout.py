@@ -5,12 +5,22 @@ A vector holds either neighbouring columns of one row ("rows") or one column of 
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, assert_never
 
 import numpy as np
 
-from kan2c.program.kernels import Columnwise, Dense, EdgeList, Map, Multiply, Normalise, Select
-from kan2c.program.program import NARROW_OUTPUTS, Kernel, Sum
+from kan2c.program.kernel import NARROW_OUTPUTS, STRIP_VECTORS, Sum
+from kan2c.program.kernels import (
+    Columnwise,
+    Dense,
+    EdgeList,
+    Expand,
+    Join,
+    LayerNorm,
+    Multiply,
+    Select,
+)
+from kan2c.program.program import PlainKernel
 from kan2c.program.segments import Segments
 from kan2c.program.spline_kernels import Basis, Polynomials, Sparse
 
@@ -18,30 +28,9 @@ Schedule = Literal["rows", "lanes"]
 
 WIDEST_VECTOR = 16
 LOOKUP_ENTRIES = 32  # the most that the `lookup` primitive indexes
-STRIP_VECTORS = 8  # of sums that are held at once
 TILE_OUTPUTS = STRIP_VECTORS * WIDEST_VECTOR
 PREPARED_INPUTS = 32  # inputs whose basis values are held at once
 _TILE_BYTES = 30 * 1024  # of table in use at once: most of a level 1 cache
-
-
-@dataclass(frozen=True)
-class Lines:
-    """What a stream keeps: a line for each column. They slide along, and now and then move back."""
-
-    count: int
-    kept: int  # earlier values in each
-    entry: np.dtype
-    rows: int  # between moves
-    wait: int  # samples that are held before they are used
-    vectors: bool  # they take many rows at once. Row by row, a line may slide into the next.
-
-    @property
-    def length(self) -> int:
-        return self.kept + (self.rows + WIDEST_VECTOR if self.vectors else 1)
-
-    @property
-    def entries(self) -> int:
-        return self.count * self.length + (0 if self.vectors else self.rows)
 
 
 @dataclass(frozen=True)
@@ -59,24 +48,25 @@ class Layout:
     unrolled: bool = False  # the loop over a strip's inputs
     adds_rows: bool = False  # scalar integer code, where a primitive takes a strip's sums at once
     fuses_argmax: bool = False
-    lines: Lines | None = None
-    places: np.ndarray | None = None  # in those lines, of what a window reads
+    lies_at: int | None = None  # in the lines, where a single step's window is there in one piece
 
 
-def layout(kernel: Kernel) -> Layout:
+def layout(kernel: PlainKernel) -> Layout:
     tables = {}
     if isinstance(kernel, Sum) and isinstance(kernel.start, np.ndarray):
         tables["start"] = kernel.start
     match kernel:
         case Select():
             return Layout({} if kernel.is_slice else {"columns": indices(kernel.columns)}, None)
-        case Map():
+        case Join():
+            return Layout({}, None)
+        case Expand():
             return Layout({"parameters": kernel.parameters} if kernel.parameters.size else {}, None)
-        case Columnwise() | Normalise():
+        case Columnwise() | LayerNorm():
             return Layout({"parameters": kernel.parameters}, "lanes")
         case Multiply():
             return Layout({"arities": indices(kernel.arities)}, "lanes")
-        case EdgeList() if kernel.stored_pieces <= kernel.SPELLED_OUT:
+        case EdgeList() if kernel.is_spelled_out:
             inline = sum(family.parameters.nbytes for family in kernel.families)
             return Layout(tables, "lanes", inline_bytes=inline, in_place=kernel.carries)
         case Sparse():
@@ -94,7 +84,8 @@ def layout(kernel: Kernel) -> Layout:
             return _polynomials(kernel, tables)
         case Basis():
             return _basis(kernel, tables)
-    raise NotImplementedError(type(kernel))
+        case _:
+            assert_never(kernel)
 
 
 def indices(values: np.ndarray) -> np.ndarray:

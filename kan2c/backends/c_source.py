@@ -7,14 +7,15 @@ import numpy as np
 
 from kan2c.backends import c_integer_layout, c_layout
 from kan2c.backends.c_calls import plan_batch, plan_single
+from kan2c.backends.c_lines import plan_lines
 from kan2c.backends.c_literals import float_literal, initialiser
-from kan2c.backends.c_memory import Memory, estimate
-from kan2c.backends.rendering import distinct, kind
+from kan2c.backends.c_memory import Memory, frame_bytes, state_bytes
+from kan2c.backends.rendering import kind, routine_names
 from kan2c.ir.formula_text import term_text
 from kan2c.ir.functions import Function
 from kan2c.program.arithmetic import Routine
+from kan2c.program.cost import code_bytes, operations
 from kan2c.program.program import Program
-from kan2c.program.tasks import Wrapper
 from kan2c.support.arrays import Float32
 from kan2c.support.templating import render
 from kan2c.toolchain.targets import Target
@@ -46,24 +47,19 @@ _WRAPPER_BYTES = 128 * 1024
 class CSource:
     """Templates and runtime say `kan2c_`, and the model's name replaces that at the end."""
 
-    def __init__(
-        self, program: Program, wrapper: Wrapper | None, name: str, target: Target
-    ) -> None:
-        self._program, self._wrapper, self._name, self._target = program, wrapper, name, target
-        decodes = wrapper is not None and wrapper.template == "classifier"
+    def __init__(self, program: Program, name: str, target: Target) -> None:
+        self._program, self._name, self._target, task = program, name, target, program.task
+        self._lines, last = plan_lines(program, target.lanes > 1), program.kernels[-1]
         self._layouts = [
-            c_integer_layout.layout(kernel, target, decodes and kernel is program.kernels[-1])
-            for kernel in program.kernels
+            c_integer_layout.layout(k, target, self._lines, task.decision == "argmax" and k is last)
+            for k in program.kernels
         ]
         self.fuses_argmax = self._layouts[-1].fuses_argmax
-        # A batch goes through a buffer of windows or of scores.
-        stores_scores = wrapper and not self.fuses_argmax
-        self._scores_bytes = 4 * program.outputs if stores_scores else 0
-        detects = wrapper is not None and wrapper.template == "detector"
-        self._wrapper_row_bytes = self._scores_bytes + 4 * program.inputs * detects
-        self._wrapper_rows = min(128, max(1, _WRAPPER_BYTES // max(1, self._wrapper_row_bytes)))
+        # A batch of decisions goes through a buffer of scores.
+        self._scores_bytes = 4 * program.outputs if task.decision and not self.fuses_argmax else 0
+        self._wrapper_rows = min(128, max(1, _WRAPPER_BYTES // max(1, self._scores_bytes)))
         if target.lanes == 1:  # a stream's rows share the cost of a call
-            self._wrapper_rows = _SCALAR_STREAM_ROWS if program.streams else 1
+            self._wrapper_rows = _SCALAR_STREAM_ROWS if task.streams else 1
         self._single = plan_single(program, self._layouts)
         conditions = {"defined(KAN2C_LOOKUP)": True, "KAN2C_LANES > 1": False}
         self._batches = {
@@ -73,17 +69,15 @@ class CSource:
         }
 
     def memory(self) -> Memory:
-        layouts, vectors = self._layouts, self._target.lanes > 1
+        program, layouts, target = self._program, self._layouts, self._target
         tables = sum(t.nbytes for layout in layouts for t in layout.tables.values())
         tables += sum(layout.inline_bytes for layout in layouts)
         tables += sum(t.nbytes for layout in layouts for t in layout.lane_tables.values())
-        if self._wrapper and self._wrapper.codebook is not None:
-            tables += self._wrapper.codebook.nbytes
-        buffers = self._single.stack_bytes + self._scores_bytes * self._wrapper_rows
-        if vectors:
-            buffers = max(plan.stack_bytes for plan in self._batches.values())
-            buffers += self._wrapper_rows * self._wrapper_row_bytes
-        return estimate(self._program, layouts, self._wrapper, self._target, tables, buffers)
+        tables += 0 if program.codebook is None else program.codebook.nbytes
+        stack = max(plan.stack_bytes for plan in self._batches.values() or [self._single])
+        stack += self._scores_bytes * self._wrapper_rows + frame_bytes(program, target)
+        code = code_bytes(program, target, self.fuses_argmax)
+        return Memory(tables + code, tables, state_bytes(program, self._lines, target), stack)
 
     def header(self) -> str:
         context = {"program": self._program, "literal": float_literal}
@@ -91,13 +85,15 @@ class CSource:
 
     def source(self) -> str:
         program = self._program
-        names = distinct(routine for kernel in program.kernels for routine in kernel.routines())
+        names = routine_names(program)
         kernels = [
             render(
                 f"c/{kind(kernel)}.c",
                 k=kernel,
                 name=f"kan2c_k{index}",
+                number=index + 1,
                 layout=layout,
+                lines=self._lines,
                 vectors=bool(self._batches),
                 x_type="kan2c_read_t" if program.reads and not kernel.x.number else "kan2c_word",
                 routine={routine: f"kan2c_{name}" for routine, name in names.items()},
@@ -128,6 +124,8 @@ class CSource:
             wrapper=self._wrapping("c"),
             single=self._single,
             batches=self._batches,
+            lines=self._lines,
+            skips=self._skips(),
         )
         return self._named(text)
 
@@ -138,19 +136,25 @@ class CSource:
         context = {"integer": integer, "decodes": self.fuses_argmax}
         return self._named(render("c/self_test.c", rows=len(x), x=inputs, y=outputs, **context))
 
+    def _skips(self) -> bool:
+        """Whether a step that only fills the lines is worth a branch, which costs scalar code."""
+        kernels, histories = self._program.kernels, self._program.histories[1:]
+        saved = operations(k for k, history in zip(kernels, histories, strict=True) if not history)
+        return bool(self._batches) or 2 * saved.total() > operations(kernels).total()
+
     def _wrapping(self, extension: str) -> str | None:
-        if not (wrapper := self._wrapper):
+        if not (template := self._program.task.template):
             return None
         return render(
-            f"c/{wrapper.template}.{extension}",
+            f"c/{template}.{extension}",
             table=_table,
             program=self._program,
             block_rows=self._wrapper_rows,
             fused=self.fuses_argmax,
             c_type=c_type,
-            lines=next((layout.lines for layout in self._layouts if layout.lines), None),
+            lines=self._lines,
             vectors=bool(self._batches),
-            **vars(wrapper),
+            codebook=self._program.codebook,
         )
 
     def _named(self, text: str) -> str:

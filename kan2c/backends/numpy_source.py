@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from kan2c.backends.rendering import distinct, kind
+from kan2c.backends.rendering import kind, routine_names
 from kan2c.program.arithmetic import Routine
 from kan2c.program.integer_kernels import Curves, Matrix, Pack
-from kan2c.program.program import Kernel, Program
-from kan2c.program.tasks import Wrapper
+from kan2c.program.kernel import Kernel
+from kan2c.program.program import Program
+from kan2c.program.stream_kernels import Window
 from kan2c.support.templating import render
 
 _PRIMITIVES = {
@@ -32,9 +33,8 @@ _CHUNK_VALUES = 1 << 18  # in the widest vector of a chunk of rows
 _MOST_CHUNK_ROWS = 8192
 
 
-def numpy_source(program: Program, wrapper: Wrapper | None) -> str:
-    names = distinct(routine for kernel in program.kernels for routine in kernel.routines())
-    spelled = {routine: f"_{name}" for routine, name in names.items()}
+def numpy_source(program: Program) -> str:
+    spelled = {routine: f"_{name}" for routine, name in routine_names(program).items()}
     kernels = [
         render(
             f"numpy/{kind(kernel)}.py",
@@ -47,13 +47,12 @@ def numpy_source(program: Program, wrapper: Wrapper | None) -> str:
         for n, kernel in enumerate(program.kernels)
     ]
     used = "".join(kernels)
-    widths = [program.kernels[0].x.width, *map(_values_per_row, program.kernels)]
+    widths = [program.channels, *map(_values_per_row, program.kernels)]
     fused = 0
-    if wrapper and wrapper.template == "classifier" and _by_blas(program.kernels[-1]):
+    if program.task.decision == "argmax" and _by_blas(program.kernels[-1]):
         fused = _chunk_rows([*widths[:-1], _spread_width(program.kernels[-1])])
-    wrapping = wrapper and render(
-        f"numpy/{wrapper.template}.py", table=_table, program=program, fused=fused, **vars(wrapper)
-    )
+    context = {"table": _table, "program": program, "fused": fused, "codebook": program.codebook}
+    wrapping = program.task.template and render(f"numpy/{program.task.template}.py", **context)
     return render(
         "numpy/module.py",
         program=program,
@@ -61,10 +60,24 @@ def numpy_source(program: Program, wrapper: Wrapper | None) -> str:
         table=_table,
         kernels=kernels,
         wrapper=wrapping,
-        encodes=wrapper is not None and wrapper.codebook is not None,
+        arguments=[_arguments(program, number) for number in range(len(kernels))],
         fused=fused,
         chunk_rows=_chunk_rows(widths),
     )
+
+
+def _arguments(program: Program, number: int) -> str:
+    """A vector with a history has a column for every step; any other, one for each result."""
+    kernel, own, arguments = program.kernels[number], program.histories[number + 1], []
+    for source in kernel.sources():
+        history, lag = program.histories[source.number], max(kernel.lags_on(source), default=0)
+        name, step = f"v{source.number}", "step" if history and not own else "1"
+        first = history - own - lag
+        if program.is_line(source.number):
+            arguments += [name + f"[:, {first}:]" * bool(first), step]
+        else:
+            arguments.append(name + f"[:, {first}::{step}]" * bool(first))
+    return ", ".join(arguments)
 
 
 def _chunk_rows(widths: list[int]) -> int:
@@ -85,7 +98,7 @@ def _spread_width(kernel: Kernel) -> int:
 
 def _values_per_row(kernel: Kernel) -> int:
     """NumPy does not pack features into words."""
-    width = len(kernel.columns) if isinstance(kernel, Pack) else kernel.width
+    width = len(kernel.columns) if isinstance(kernel, Pack | Window) else kernel.width
     return max(width, _spread_width(kernel))
 
 

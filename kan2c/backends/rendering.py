@@ -1,10 +1,11 @@
 """Names and comments, as both back ends write them."""
 
 import re
-from collections.abc import Iterable
 
 from kan2c.program.arithmetic import Routine
-from kan2c.program.program import Kernel
+from kan2c.program.cost import cost
+from kan2c.program.kernel import Kernel
+from kan2c.program.program import Program
 
 
 def kind(kernel: Kernel) -> str:
@@ -12,10 +13,10 @@ def kind(kernel: Kernel) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(kernel).__name__).lower()
 
 
-def distinct(routines: Iterable[Routine]) -> dict[Routine, str]:
+def routine_names(program: Program) -> dict[Routine, str]:
     """A name for each different routine."""
     names: dict[Routine, str] = {}
-    for routine in routines:
+    for routine in (routine for kernel in program.kernels for routine in cost(kernel).routines):
         taken = routine.name in names.values()
         names.setdefault(routine, f"{routine.name}_{len(names)}" if taken else routine.name)
     return names

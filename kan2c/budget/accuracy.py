@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kan2c.ir import probes
-from kan2c.ir.layers import Network
+from kan2c.ir.network import Network
 from kan2c.ir.rewrites import map_weights
 from kan2c.support.arrays import Float32, Float64
 

@@ -7,13 +7,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from kan2c.errors import Kan2cError, printable
-from kan2c.ir.model import Autoencoder, Detector, Model
+from kan2c.ir.model import Model
 from kan2c.ir.probes import input_range
-from kan2c.radio.blocks import BlockLink
-from kan2c.radio.ftn import FtnLink, wrapped
 from kan2c.radio.seeds import Purpose, stream
 from kan2c.support.arrays import Float64, Indices
 
@@ -72,11 +69,9 @@ class Inputs:
                 rng.permutation(fitted if purpose == Purpose.FITTING else judged)[:count]
             ]
             return np.vstack([real, self._near(real, count - len(real), rng, margin)])
-        if isinstance(link, FtnLink) and isinstance(model.task, Detector):
-            samples = wrapped(link.transmit(rng, ebn0_db, count)[1], model.network.inputs - 1, 0)
-            return sliding_window_view(samples, model.network.inputs).astype(np.float64)
-        if isinstance(link, BlockLink) and isinstance(model.task, Autoencoder):
-            return link.transmit(rng, ebn0_db, model.task.codebook, count)[1].inputs.astype(float)
+        if link:
+            heard = link.send(rng, ebn0_db, count, model.modem._replace(delay=0))[1]
+            return (model.network.windows(heard) if model.task.streams else heard).astype(float)
         low, high = input_range(model.network) if self.stated is None else self.stated
         return rng.uniform(low, high, (count, len(low))).astype(np.float32).astype(np.float64)
 
@@ -160,7 +155,10 @@ def _bounds(stated: Range, model: Model) -> Float64:
         pairs = (
             [part.split(":") for part in stated.split(",")] if isinstance(stated, str) else stated
         )
-        bounds = np.broadcast_to(np.atleast_2d(np.array(pairs, float)), (columns, 2)).T
+        bounds = np.atleast_2d(np.array(pairs, float))
+        if len(bounds) == model.network.channels:
+            bounds = bounds.repeat(model.network.window, axis=0)
+        bounds = np.broadcast_to(bounds, (columns, 2)).T
         if (
             np.shape(pairs)[-1] == 2
             and (np.abs(bounds) < 1e37).all()
@@ -170,6 +168,6 @@ def _bounds(stated: Range, model: Model) -> Float64:
     except TypeError, ValueError, IndexError:
         pass
     raise Kan2cError(
-        f"--input-range is grid, or LOW:HIGH in order: once, or for each of {columns} columns "
-        "with commas between."
+        "--input-range is grid, or LOW:HIGH in order: once, or for each of "
+        f"{model.network.channels} columns with commas between."
     )

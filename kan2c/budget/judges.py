@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kan2c.budget.inputs import Inputs
-from kan2c.budget.trials import Trials, tilted
 from kan2c.errors import require
-from kan2c.ir.model import Autoencoder, Detector, Model
+from kan2c.ir.model import Model
+from kan2c.radio.link import Trials
 from kan2c.radio.seeds import Purpose, level_key, stream
 from kan2c.support.arrays import Float64
 
@@ -41,8 +41,7 @@ class Behaviour:
 
     @classmethod
     def of_model(cls, model: Model) -> Behaviour:
-        codebook = model.task.codebook if isinstance(model.task, Autoencoder) else None
-        return cls(model.network.evaluate, model.network.classify, codebook)
+        return cls(model.network.evaluate, model.network.classify, model.task.codebook)
 
     @classmethod
     def of_kernel(cls, module: Any) -> Behaviour:
@@ -81,7 +80,7 @@ def make_judge(inputs: Inputs, budget: float | None, purpose: Purpose = Purpose.
         inputs.draw(4096, purpose),
         (1 + 2 / math.sqrt(inputs.held_out)) ** (1 if chooses else -1),
     )
-    if model.task:
+    if model.task.decision:
         return DecisionJudge(model, x, budget / margin)
     return _RmsJudge(model, x, budget / margin, None if inputs.rows is None else inputs.outputs)
 
@@ -110,7 +109,7 @@ def program_judge(model: Model, sets: Sequence[Rows], budget: float, purpose: Pu
     return _Worst(
         [
             DecisionJudge(model, rows.x, budget / margin)
-            if model.task
+            if model.task.decision
             else PeakJudge(model, rows, budget / margin)
             for rows, margin in zip(sets, margins, strict=True)
         ]
@@ -158,7 +157,7 @@ class DecisionJudge(Judge):
     """The share of decisions that change."""
 
     def __init__(self, model: Model, x: Float64, budget: float) -> None:
-        self._detects, self._x, self._budget = isinstance(model.task, Detector), x, budget
+        self._detects, self._x, self._budget = model.task.decision == "sign", x, budget
         self._expected = self._decide(Behaviour.of_model(model))
 
     def _decide(self, candidate: Behaviour) -> np.ndarray:
@@ -214,13 +213,15 @@ class ErrorRateJudge(Judge):
         caution: float = 2,
         purpose: Purpose = Purpose.JUDGING,
     ) -> None:
-        self._detects, self._caution = isinstance(model.task, Detector), caution
+        self._detects, self._caution = model.task.decision == "sign", caution
         self._information_budget = _INFORMATION_PER_EXTRA_ERROR * budget
-        self._levels = []
+        assert model.link
+        self._levels, self._rate, self._unit = [], rate_name(model), model.task.unit
         reference = Behaviour.of_model(model)
         for ebn0_db, allowed in budgets_by_level(model, budget).items():
             count = round(trials * budget / allowed)
-            drawn = tilted(model, stream(0, purpose, level_key(ebn0_db)), ebn0_db, count)
+            rng = stream(0, purpose, level_key(ebn0_db))
+            drawn = model.link.tilted(rng, ebn0_db, count, model.modem)
             self._levels.append((ebn0_db, allowed, drawn, self._receive(reference, drawn)))
 
     def _receive(self, receiver: Behaviour, trials: Trials) -> tuple[np.ndarray, float]:
@@ -233,24 +234,31 @@ class ErrorRateJudge(Judge):
         return (ratios < 0) != trials.truth, float(np.mean(trials.weights * surprise))
 
     def _measure(self, candidate: Behaviour) -> Outcome:
-        rate, unit = ("BER", "symbols") if self._detects else ("BLER", "blocks")
         costs, texts, losses = [], [], []
         for ebn0_db, allowed, trials, (before, lacked) in self._levels:
             wrong, lacks = self._receive(candidate, trials)
-            errors = max(trials.weights @ before, 1e-300)
-            changes = trials.weights * (wrong.astype(int) - before) / errors
-            extra, spread = changes.sum(), math.hypot(*changes[changes != 0])
+            extra, spread = extra_errors(before, wrong, trials.weights)
             costs.append((extra + self._caution * spread) / allowed)
             losses.append(lacks - lacked)
             texts.append(
-                f"{rate} {trials.weights @ wrong / len(wrong):.2e} at {ebn0_db:g} dB "
+                f"{self._rate} {trials.weights @ wrong / len(wrong):.2e} at {ebn0_db:g} dB "
                 f"({extra:+.1%} +- {spread:.1%}, from {wrong.sum():,} errors against "
-                f"{before.sum():,} in {len(wrong):,} tilted {unit})"
+                f"{before.sum():,} in {len(wrong):,} tilted {self._unit})"
             )
         if self._detects:
             costs.append(max(losses) / self._information_budget)
             texts.append(f"soft outputs lose {max(losses):.4f} bit")
         return Outcome(max(costs), "; ".join(texts))
+
+
+def extra_errors(before: np.ndarray, wrong: np.ndarray, weights: Float64) -> tuple[float, float]:
+    """On the same noise: the change in errors and its standard error, as shares of those before."""
+    changes = weights * (wrong.astype(int) - before) / max(weights @ before, 1e-300)
+    return changes.sum(), math.hypot(*changes[changes != 0])
+
+
+def rate_name(model: Model) -> str:
+    return "BLER" if model.link and model.link.counts_blocks else "BER"
 
 
 def budgets_by_level(model: Model, budget: float) -> dict[float, float]:

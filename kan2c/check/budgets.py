@@ -26,7 +26,7 @@ def check_on_data(
         return Check("error on your data", error.holds and error.rows > 0, str(error))
     x, budget = x[~np.isnan(x).any(axis=1)], judges.CHANGED if model.link else report["budget"]
     judge: judges.Judge
-    if model.task:
+    if model.task.decision:
         judge = judges.DecisionJudge(model, x, budget)
     else:
         # A few rows do not show an output's range.

@@ -110,7 +110,7 @@ def fit_codewords(compiled: Compiled, capture: Capture, kernel: Any) -> Fit:
     bursts = find_bursts(capture, rows * words, 0)
     heard = bursts.loud.reshape(-1, inputs)
     heard = heard[:: math.ceil(len(heard) / _CODEWORDS)]
-    codebook = compiled.module.dequantize(compiled.module.encode(np.arange(2**link.k)))
+    codebook = np.asarray(compiled.modem(compiled.module).codebook)
 
     def simulated(ebn0_db: float, words: Float64 = codebook) -> np.ndarray:
         return link.transmit(np.random.default_rng(0), ebn0_db, words, _CODEWORDS)[1].inputs

@@ -1,6 +1,5 @@
 """Checks a compiled folder against the model that it should compute."""
 
-import itertools
 import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,12 +18,12 @@ from kan2c.budget.accuracy import (
 )
 from kan2c.check.budgets import check_on_data, check_pieces, check_within_budget, saturation_notes
 from kan2c.check.checks import Check, Verification
-from kan2c.check.decisions import check_decisions
+from kan2c.check.decisions import check_decisions, check_stream
 from kan2c.data.rows import Pairs, read_rows
 from kan2c.errors import Kan2cError, printable, require
 from kan2c.folders.compiled import OTHER_MODEL, Compiled
-from kan2c.ir.layers import Network
 from kan2c.ir.model import Model
+from kan2c.ir.network import Network
 from kan2c.measure.footprint import measure_footprint
 from kan2c.passes.piecewise import to_pieces
 from kan2c.passes.score import Scoring, score_layers
@@ -60,12 +59,15 @@ def verify_folder(
     model: Model, compiled: Compiled, data: Pairs | None, trials: int | None, platform: Platform
 ) -> Verification:
     network = model.network
-    if compiled.task != model.task_name:
+    if compiled.task != model.task.name:
         raise Kan2cError(
-            f"the folder's task is {printable(compiled.task)}, and the model's {model.task_name}.",
+            f"the folder's task is {printable(compiled.task)}, and the model's {model.task.name}.",
             OTHER_MODEL,
         )
-    require(trials is None or (trials > 0 and model.task), "--trials is a count, for radio models.")
+    require(
+        trials is None or (trials > 0 and model.task.decision),
+        "--trials is a count, for radio models.",
+    )
     data_rows, expected = None, None
     if data is not None:
         data_rows, expected = read_rows(data, model, needs_outputs=not _is_lossy(compiled))
@@ -106,7 +108,9 @@ def verify_folder(
     if not counted:
         advice = "the model is undefined on every probe; give it inputs that it takes, with --data"
         checks.append(Check("coverage", False, advice))
-    if model.task:
+    if model.task.streams:
+        checks.append(check_stream(model, compiled, builds.values(), inputs["on_grid"][:most_rows]))
+    if model.task.decision:
         checks += check_decisions(lowered, compiled, list(builds.values()), trials, most_rows)
     if lowered is not model:
         held, remarks = check_pieces(model, lowered, compiled, data_rows)
@@ -121,23 +125,15 @@ def _as_lowered(model: Model, compiled: Compiled) -> Model:
     """What the folder should compute up to rounding."""
     if compiled.report.get("lowering") != "score":
         return model
+    ranges = (layer["ranges"] for layer in compiled.report["layers"] if "ranges" in layer)
     try:
-        parts = itertools.groupby(compiled.report["layers"], lambda layer: layer["part"])
-        ranges = {
-            (part, number): np.array(layer["ranges"], float).reshape(
-                model.networks[part].layers[number].inputs, 2
-            )
-            for part, layers in parts
-            for number, layer in enumerate(layers)
-            if "ranges" in layer
-        }
-        scoring = Scoring(float(compiled.report["epsilon"]), ranges=ranges)
-    except (LookupError, TypeError, ValueError) as error:
+        scores = score_layers(model, Scoring(float(compiled.report["epsilon"]), ranges=ranges))
+    except (StopIteration, TypeError, ValueError) as error:
         raise Kan2cError(
             "the layers in the folder's report are not the model's.",
             OTHER_MODEL,
         ) from error
-    return to_pieces(model, score_layers(model, scoring))
+    return to_pieces(model, scores)
 
 
 def _check_sizes(compiled: Compiled, builds: Iterable[Library], network: Network) -> None:

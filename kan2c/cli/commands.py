@@ -111,7 +111,7 @@ main.add_command(symbolic)
 def compile(model: str, output: str | None, name: str | None, **options: Any) -> None:
     """Turn a kan2c model, or a pykan, efficient-kan or FastKAN checkpoint into C and NumPy."""
     compiled = kan2c.compile(model, output, name=name, **given(options))
-    click.echo(summaries.compilation(compiled.report, model, compiled.directory))
+    click.echo(summaries.compilation(compiled, model))
 
 
 @main.command()
@@ -140,12 +140,15 @@ def verify(model: str, directory: str, **options: Any) -> None:
 @epsilon_option
 @click.option("--grid-interval", is_flag=True, help="Take Q on each grid, as the paper does.")
 @click.option("--plot", metavar="FILE", help="Draw the edges, as .png or .svg.")
+@click.option("--graph", is_flag=True, help="Also print the network's nodes and its kernels.")
 @json_option
 @import_options
-def inspect(model: str, as_json: bool, **options: Any) -> None:
+def inspect(model: str, as_json: bool, graph: bool, **options: Any) -> None:
     """Show a model's layers, what has to be assumed, its score and its cost."""
     facts = kan2c.inspect(model, **given(options))
     click.echo(json.dumps(facts, indent=2) if as_json else summaries.inspection(facts))
+    if graph and not as_json:
+        click.echo("\n".join(["", "Network", *facts["network"], "", "Program", *facts["program"]]))
 
 
 @main.command()

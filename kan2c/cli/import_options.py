@@ -44,8 +44,11 @@ def import_options(command: Command) -> Command:
         _scaling("--output-std", "One number, or one for each output."),
         click.option(
             "--task",
-            type=click.Choice(["detector", "classifier"]),
-            help="Also emit detect (inputs are a window of samples) or decode (argmax).",
+            type=click.Choice(["stream", "detector", "classifier"]),
+            help="Also emit process or detect (inputs are a window), or decode (argmax).",
+        ),
+        click.option(
+            "--channels", type=int, help="Of a stream; a row has each one's window in turn."
         ),
         click.option("--delay", type=int, help="A detector's delay.  [default: half its window]"),
     ]

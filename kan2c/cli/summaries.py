@@ -2,12 +2,12 @@
 
 import shlex
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kan2c.errors import printable
 
 if TYPE_CHECKING:
+    from kan2c.folders.compiled import Compiled
     from kan2c.measure.timing import Timing
 
 _LAYER_COSTS = (
@@ -20,24 +20,6 @@ _ORIGINS = {
     "channel": "the model's channel",
     "range": "your range",
     "grid": "the model's grid",
-}
-_CALLS = {
-    "values": (
-        "{m}_input_t x[{inputs}]; {m}_output_t y[{outputs}]; {m}_run(x, y);",
-        "y = {m}.run(x)",
-    ),
-    "detector": (
-        "{m}_state_t state; {m}_init(&state); {m}_detect(&state, samples, bits, count);",
-        "bits = {m}.detect(samples)",
-    ),
-    "classifier": (
-        "{m}_input_t x[{inputs}]; uint32_t label = {m}_decode(x);",
-        "labels = {m}.decode(x)",
-    ),
-    "autoencoder": (
-        "{m}_encode(message, symbols); message = {m}_decode(received);",
-        "messages = {m}.decode({m}.encode(messages))",
-    ),
 }
 
 
@@ -100,9 +82,9 @@ def inspection(facts: dict[str, Any]) -> str:
     return f"{_title(facts)}\n{_aligned(layers + _assumptions(facts) + _costs(facts))}"
 
 
-def compilation(report: dict[str, Any], model: str, directory: Path) -> str:
-    name, folder = report["name"], printable(shlex.quote(str(directory)), 500)
-    in_c, in_python = _CALLS[report["task"]]
+def compilation(compiled: Compiled, model: str) -> str:
+    report, (in_c, in_python) = compiled.report, compiled.task_kind.usage
+    name, folder = compiled.name, printable(shlex.quote(str(compiled.directory)), 500)
     options = " --data FILE" * _needs_data(report)
     options += f" --on {report['target']}" * (report["target"] != "host")
     rows = [

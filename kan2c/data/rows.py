@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from kan2c.data.files import INPUT_HEADING, OUTPUT_HEADING, opened
 from kan2c.errors import Kan2cError, listed, printable, require
-from kan2c.ir.model import Detector, Model
+from kan2c.ir.model import Model
 from kan2c.support import limits
 from kan2c.support.arrays import Float64
 
@@ -30,7 +29,7 @@ Pairs = str | os.PathLike[str] | tuple[ArrayLike, ArrayLike]
 
 
 def read_inputs(data: Rows | None, model: Model) -> Float64 | None:
-    """Input rows, which outputs may follow; for a detector, also one stream of samples."""
+    """Input rows, which outputs may follow; for a stream or a detector, also its steps."""
     if data is None:
         return None
     if not isinstance(data, str | os.PathLike):
@@ -74,9 +73,10 @@ def _input_rows(values: np.ndarray, headings: list[str], model: Model) -> Float6
     inputs, outputs = model.network.inputs, model.network.outputs
     values = _without_clock(values, headings, model)
     shape = np.shape(values)
-    if isinstance(model.task, Detector) and shape[1:] in ((), (1,)) and np.size(values) > inputs:
-        values = _matrix(values, "the data", 1)[:, 0]
-        rows = sliding_window_view(values, inputs)
+    channels, window = model.network.channels, model.network.window
+    if model.task.streams and (shape[1:] or (1,)) == (channels,) and shape[:1] > (window,):
+        values = _matrix(values, "the data", channels)
+        rows = model.network.windows(values)
     else:
         with_outputs = len(shape) == 2 and shape[1] == inputs + outputs
         values = rows = _matrix(values, "the data", inputs + outputs * with_outputs)[:, :inputs]
@@ -91,7 +91,7 @@ def _without_clock(values: np.ndarray, headings: list[str], model: Model) -> np.
     if np.ndim(values) != 2 or values.dtype.kind not in "iuf" or values.shape[1] == inputs:
         return values
     width, names = values.shape[1], headings or [""] * values.shape[1]
-    fits = [inputs, inputs + outputs, *[1] * isinstance(model.task, Detector)]
+    fits = [inputs, inputs + outputs, model.network.channels]
     if width - 1 not in fits:
         return values
     named = [c for c, name in enumerate(names) if _CLOCK_HEADING.fullmatch(name)]

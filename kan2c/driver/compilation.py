@@ -9,19 +9,17 @@ from kan2c.backends.c_source import CSource
 from kan2c.budget.inputs import Inputs, any_inputs
 from kan2c.budget.samples import fitting_rows
 from kan2c.errors import Kan2cError
-from kan2c.ir.layers import Edges, Layer
-from kan2c.ir.model import Detector
+from kan2c.ir.nodes import Edges, Gather
 from kan2c.ir.probes import input_range
 from kan2c.lower.chooser import choose
 from kan2c.lower.float32 import check_size, lower
-from kan2c.lower.integer.cascade import largest_sum
 from kan2c.lower.settings import Settings
 from kan2c.passes.piecewise import piece_model
 from kan2c.passes.score import EPSILON, LayerScore, Scoring, score_layers
-from kan2c.program.cascade import Cascade
-from kan2c.program.integer_kernels import BoundedSum
-from kan2c.program.program import Sum
-from kan2c.program.tasks import wrap
+from kan2c.program.cost import cost, operations
+from kan2c.program.integer_kernels import BoundedSum, Lookup
+from kan2c.program.kernel import Sum
+from kan2c.program.stream_kernels import Filter
 from kan2c.radio.links import link_to_plain
 from kan2c.support import limits
 from kan2c.support.arrays import Float64
@@ -55,9 +53,8 @@ class Compilation:
         if self.choice:
             self.program = self.choice.program
         else:
-            self.program = lower(self.lowered.network, literal=self.lowering == "score")
-        self.wrapper = wrap(self.lowered.task, self.program)
-        self.c_source = CSource(self.program, self.wrapper, name, target)
+            self.program = lower(self.lowered, literal=self.lowering == "score")
+        self.c_source = CSource(self.program, name, target)
         limits.STACK_BYTES.check(self.c_source.memory().stack_bytes, "its C")
         if excess := " and ".join(settings.limits.exceeded(self.c_source.memory())):
             subject = "the smallest program within the budget" if self.choice else "float32 code"
@@ -67,18 +64,19 @@ class Compilation:
             )
 
     def facts(self) -> dict[str, Any]:
-        model, operations = self.model, self.program.operations()
+        model, counts = self.model, operations(self.program.kernels)
         scores = {(score.part, score.number): score for score in self.scores}
         layers = [
-            self._layer_facts(part, number, layer, scores.get((part, number)))
+            self._layer_facts(part, number, scores.get((part, number)))
             for part, network in model.networks.items()
-            for number, layer in enumerate(network.layers)
+            for number, layer in enumerate(network.nodes)
+            if not isinstance(layer, Gather) or layer.only_selects
         ]
         return {
             "source": model.source,
             "library": model.library,
-            "task": model.task_name,
-            **({"delay": model.task.delay} if isinstance(model.task, Detector) else {}),
+            "task": model.task.name,
+            **model.task.facts,
             "channel": link_to_plain(model.link),
             "channel_name": model.link and str(model.link),
             "operating_point_db": model.operating_point_db,
@@ -98,8 +96,8 @@ class Compilation:
             "nonlinearity_score": sum(score.total for score in self.scores),
             "stored_pieces": sum(layer["stored_pieces"] for layer in layers),
             "multiply_adds": sum(layer["multiply_adds"] for layer in layers),
-            "operations": operations.total(),
-            "operations_by_kind": dict(sorted(operations.items())),
+            "operations": counts.total(),
+            "operations_by_kind": dict(sorted(counts.items())),
             **asdict(self.c_source.memory()),
             **self._range_facts(),
             **self._loss_facts(),
@@ -124,43 +122,45 @@ class Compilation:
             stated = self.inputs.stated
             ends = input_range(self.model.network) if stated is None else stated
             return {"input_range": np.transpose(ends).tolist()}
+        ranges = self.program.reads.real_range(self.program.channels)
         return {
-            "input_range": self.program.reads.real_range(self.program.inputs).tolist(),
+            "input_range": ranges.repeat(self.program.window, axis=0).tolist(),
             "budget": self.choice.budget,
             "budget_holds_everywhere": self.choice.calibration.everywhere,
         }
 
-    def _layer_facts(
-        self, part: str, number: int, layer: Layer, score: LayerScore | None
-    ) -> dict[str, Any]:
+    def _layer_facts(self, part: str, number: int, score: LayerScore | None) -> dict[str, Any]:
+        network = self.model.networks[part]
+        layer, inputs = network.nodes[number], network.widths[network.nodes[number].sources[0]]
         kernels = [] if part == "encoder" else self.program.kernels_of(number)
-        stored = sum(kernel.stored_pieces for kernel in kernels)
+        stored = sum(cost(kernel).pieces for kernel in kernels)
+        of_edges = operations(kernel for kernel in kernels if isinstance(kernel, Sum | Lookup))
         if part != "encoder":
             stored += score.activations if score else 0
         elif self.lowering == "score":  # these pieces were summed into the table
             stored = score.total if score else 0
         elif number == 0:
-            stored = layer.inputs * self.model.network.inputs
+            stored = inputs * self.model.network.inputs
         facts = {
             "part": part,
-            "inputs": layer.inputs,
+            "inputs": inputs,
             "outputs": layer.outputs,
             "form": layer.describe(),
             "nonlinearity_score": score.total if score else 0,
             "stored_pieces": stored,
-            "multiply_adds": sum(
-                k.operations()["multiplies"] for k in kernels if isinstance(k, Sum | Cascade)
-            ),
-            "operations": sum(kernel.operations().total() for kernel in kernels),
+            "multiply_adds": of_edges["multiplies"],
+            "operations": operations(kernels).total(),
         }
         if isinstance(layer, Edges):
             facts["edges"] = int(layer.varying().sum())
-        if self.choice and kernels and number in self.choice.forms:
-            facts["compiled_form"] = self.choice.forms[number]
-            facts["largest_sum"] = max(k.bound for k in kernels if isinstance(k, BoundedSum))
-        if self.choice and kernels and isinstance(kernels[0], Cascade):
-            facts["compiled_form"] = f"{layer.describe()}, folded"
-            facts["largest_sum"] = largest_sum(kernels[0])
+        for kernel in kernels if self.choice else ():
+            if isinstance(kernel, BoundedSum) and self.choice:
+                facts |= {"compiled_form": self.choice.forms[number], "largest_sum": kernel.bound}
+            elif isinstance(kernel, Filter):
+                form = f"a filter of {kernel.edges} taps in {len(kernel.taps)} multiplications"
+                facts |= {"compiled_form": form, "largest_sum": kernel.bound}
+            elif isinstance(kernel, Lookup):
+                facts["compiled_form"] = f"a table of {kernel.pieces.shape[1]} linear pieces"
         if self.lowering == "score" and score and score.bounds is not None:
             facts["ranges"] = score.bounds.tolist()
         return facts

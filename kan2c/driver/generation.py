@@ -39,7 +39,7 @@ def generate(
     The code must hold on `pairs` of inputs and the model's outputs, as `verify` would find.
     """
     name, c_source, network = compilation.name, compilation.c_source, compilation.model.network
-    c_text, python_text = c_source.source(), numpy_source(compilation.program, compilation.wrapper)
+    c_text, python_text = c_source.source(), numpy_source(compilation.program)
     module = load_module(name, python_text)
 
     outputs, tested = (1, module.decode) if c_source.fuses_argmax else (network.outputs, module.run)

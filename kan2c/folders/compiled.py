@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kan2c.errors import Kan2cError, printable
+from kan2c.ir.tasks import TASKS
+from kan2c.radio.link import Modem
 from kan2c.radio.links import link_from_plain
 from kan2c.support.digests import code_digest, format_1_digest, unsealed
 from kan2c.support.names import check_identifier, code_files
@@ -37,6 +39,9 @@ class Compiled:
         self.report: dict[str, Any] = report
         self.name = check_identifier(report["name"])
         self.task: str = self.report["task"]
+        if self.task not in TASKS:
+            raise Kan2cError(f"{self._label(REPORT_FILE)} has an unknown task.", "Upgrade kan2c.")
+        self.task_kind = TASKS[self.task]
         self.link = link_from_plain(self.report["channel"])
 
     @classmethod
@@ -102,7 +107,9 @@ class Compiled:
 
     def build(self, flags: Sequence[str] = NATIVE_FLAGS, compiler: Sequence[str] = ()) -> Library:
         """Build and load the C, by default with $CC or cc, for this machine's instructions."""
-        return NativeLibrary(self.directory, self.name, self.task, flags, compiler)
+        return NativeLibrary(
+            self.directory, self.name, self.task_kind.entry_points(), flags, compiler
+        )
 
     def fastest_kernel(self) -> Any:
         """The C; or NumPy where there is no compiler, or the C is a microcontroller's."""
@@ -115,15 +122,22 @@ class Compiled:
         """The same functions, cross-built at -O2 with `flags` added, and run in QEMU."""
         if not (machine := find_target(target).machine):
             raise Kan2cError(f"{target} is this machine, which needs no emulator.")
-        return EmulatedLibrary(self.directory, self.name, self.task, machine, flags, time_limit)
+        return EmulatedLibrary(
+            self.directory, self.name, self.task_kind.entry_points(), machine, flags, time_limit
+        )
 
     def workload(self, rows: int) -> tuple[str, np.ndarray]:
         """The name of the model's main function, and seeded inputs within its range."""
         low, high = np.transpose(self.report["input_range"])
         x = self.module.quantize(np.random.default_rng(0).uniform(low, high, (rows, len(low))))
-        if self.task == "detector":
-            return "detect", np.ascontiguousarray(x[:, 0])
-        return "run" if self.task == "values" else "decode", x
+        return self.task_kind.calls[0], self.task_kind.signal(x, self.report.get("channels", 1))
+
+    def modem(self, kernel: Any) -> Modem:
+        """What a link must know of it. `kernel` is its module, or a build."""
+        window = self.report["inputs"] if self.task_kind.streams else 1
+        messages = np.arange(self.report["outputs"])
+        codebook = kernel.dequantize(kernel.encode(messages)) if self.task_kind.encodes else None
+        return Modem(window, self.report.get("delay", 0), codebook)
 
 
 def load_module(name: str, source: str) -> types.ModuleType:

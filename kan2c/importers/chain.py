@@ -4,7 +4,7 @@ from kan2c.errors import Kan2cError
 from kan2c.importers import efficient_kan, fastkan
 from kan2c.importers.reading import Reading
 from kan2c.importers.selection import CHAINED_LAYER
-from kan2c.ir.layers import Layer
+from kan2c.ir.nodes import Node
 
 _READERS = {
     "spline_weight": ("efficient-kan", efficient_kan.read_layer),
@@ -12,14 +12,14 @@ _READERS = {
 }
 
 
-def read(reading: Reading) -> tuple[str, list[Layer]]:
+def read(reading: Reading) -> tuple[str, list[Node]]:
     """The library's name, and the layers."""
     matches = filter(None, map(CHAINED_LAYER.fullmatch, reading.contents.tensors))
     found = sorted(
         (match for match in matches if match[1] == reading.prefix),
         key=lambda match: int(match[2] or 0),
     )
-    layers: list[Layer] = []
+    layers: list[Node] = []
     for match in found:
         _, read_layer = _READERS[match[3]]
         at = f"{match[2]}." if match[2] else ""

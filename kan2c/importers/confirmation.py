@@ -9,8 +9,8 @@ import torch
 from kan2c.budget.accuracy import DATA_LIMIT, measure_error, mismatch_advice, output_sizes
 from kan2c.errors import Kan2cError, printable, require
 from kan2c.ir import probes
-from kan2c.ir.layers import Network
 from kan2c.ir.model import Model
+from kan2c.ir.network import Network
 from kan2c.support.arrays import Float64
 
 _FEWEST_PAIRS = 8

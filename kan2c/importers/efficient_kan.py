@@ -4,11 +4,11 @@ import numpy as np
 
 from kan2c.errors import Kan2cError
 from kan2c.importers.reading import Reading
-from kan2c.ir.layers import Edges, Layer
-from kan2c.ir.terms import Base, Splines
+from kan2c.ir.nodes import Edges, Node
+from kan2c.ir.terms import Features, Splines
 
 
-def read_layer(reading: Reading, at: str, inputs: int | None) -> list[Layer]:
+def read_layer(reading: Reading, at: str, inputs: int | None) -> list[Node]:
     coefficients = reading.take(at + "spline_weight", None, inputs, None)
     outputs, inputs, count = coefficients.shape
     if reading.has(at + "spline_scaler"):
@@ -20,7 +20,7 @@ def read_layer(reading: Reading, at: str, inputs: int | None) -> list[Layer]:
             f"{reading.label(at)}grid repeats a knot, so efficient-kan gives NaN for every input.",
             "Rounding to 16 bits can cause this; save the grid in float32.",
         )
-    base = Base(
+    base = Features.base(
         reading.base_function(reading.attribute(at, "base_activation")),
         reading.take(at + "base_weight", outputs, inputs).T,
     )

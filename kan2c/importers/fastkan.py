@@ -5,12 +5,12 @@ import numpy as np
 from kan2c.errors import Kan2cError, printable, require
 from kan2c.importers.reading import Reading
 from kan2c.importers.stand_ins import qualified_name
-from kan2c.ir.layers import Edges, Layer, WithNormalised
-from kan2c.ir.terms import Base, Gaussians, Term
+from kan2c.ir.nodes import Edges, Node, Normalise
+from kan2c.ir.terms import Features, Term
 from kan2c.support.arrays import Float64
 
 
-def read_layer(reading: Reading, at: str, inputs: int | None) -> list[Layer]:
+def read_layer(reading: Reading, at: str, inputs: int | None) -> list[Node]:
     centres = reading.take(at + "rbf.grid", None)
     name = at + "spline_linear.weight"
     inputs = inputs or max(1, reading.take(name, None, None).shape[1] // len(centres))
@@ -21,17 +21,17 @@ def read_layer(reading: Reading, at: str, inputs: int | None) -> list[Layer]:
     # With a norm, the Gaussians take the second half of the inputs and the base term the first.
     more = inputs if norm else 0
     terms: list[Term] = [
-        Gaussians(centres, width, np.pad(coefficients, [(more, 0), (0, 0), (0, 0)]))
+        Features.gaussians(centres, width, np.pad(coefficients, [(more, 0), (0, 0), (0, 0)]))
     ]
     bias = np.zeros(outputs)
     if reading.has(at + "base_linear.weight"):
         function = reading.base_function(reading.attribute(at, "base_activation"))
         base = reading.take(at + "base_linear.weight", outputs, inputs).T
-        terms.append(Base(function, np.pad(base, [(0, more), (0, 0)])))
+        terms.append(Features.base(function, np.pad(base, [(0, more), (0, 0)])))
         bias = reading.take(at + "base_linear.bias", outputs)
     _check_basis(reading, at, len(terms) == 1 and reading.has(at + "layernorm.weight"))
     edges = Edges(inputs + more, bias, tuple(terms))
-    return [norm, edges] if norm else [edges]
+    return [*norm.beside_its_inputs(), edges] if norm else [edges]
 
 
 def _check_basis(reading: Reading, at: str, looks_like_fasterkan: bool) -> None:
@@ -59,13 +59,13 @@ def _width(reading: Reading, at: str, centres: Float64) -> float:
     return float(width)
 
 
-def _norm(reading: Reading, at: str, inputs: int) -> WithNormalised | None:
+def _norm(reading: Reading, at: str, inputs: int) -> Normalise | None:
     if not reading.has(at + "layernorm.weight"):
         return None
     epsilon = reading.attribute(at + "layernorm.", "eps")
     epsilon = 1e-5 if epsilon is None else epsilon
     require(isinstance(epsilon, int | float) and 0 <= epsilon < 1e30, "its layer norm is damaged.")
-    norm = WithNormalised(
+    norm = Normalise(
         reading.take(at + "layernorm.weight", inputs),
         reading.take(at + "layernorm.bias", inputs),
         epsilon,

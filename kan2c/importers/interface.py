@@ -5,23 +5,40 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from kan2c.errors import Kan2cError
-from kan2c.ir.layers import Affine, Columns, Layer
+from kan2c.ir.network import Network
+from kan2c.ir.nodes import Edges, Gather, Map, Node
 from kan2c.support import limits
-from kan2c.support.arrays import Float64
+from kan2c.support.arrays import Float64, Indices
 from kan2c.support.options import ImportOptions, flag
 
 _IDLE = {"mean": 0.0, "std": 1.0}
+
+
+class Columns(NamedTuple):
+    inputs: int
+    kept: Indices
+
+    def before(self, *nodes: Node) -> Network:
+        return Network(self.inputs, (Gather.of(self.kept), *nodes))
+
+
+def input_count(layers: list[Node]) -> int:
+    """Of a library's layers. Where they start by repeating inputs, they use every one."""
+    first = layers[0]
+    if isinstance(first, Gather):
+        return int(first.columns.max()) + 1
+    return first.inputs if isinstance(first, Edges) else first.outputs
 
 
 class Interface(NamedTuple):
     """The model sees (x[columns] - mean) / std, and the caller gets y * std + mean."""
 
     columns: Columns
-    before: Affine
-    after: Affine
+    before: Map
+    after: Map
 
-    def around(self, layers: list[Layer]) -> list[Layer]:
-        return [self.columns, self.before, *layers, self.after]
+    def around(self, layers: list[Node]) -> Network:
+        return self.columns.before(self.before, *layers, self.after)
 
     def users_rows(self, seen: Float64) -> Float64:
         """The rows that make the model see these. Columns that it ignores are zero."""
@@ -30,15 +47,15 @@ class Interface(NamedTuple):
         return rows
 
 
-def interface(layers: list[Layer], options: ImportOptions, assumptions: list[str]) -> Interface:
-    columns = _columns(layers[0].inputs, options, assumptions)
+def interface(layers: list[Node], options: ImportOptions, assumptions: list[str]) -> Interface:
+    columns = _columns(input_count(layers), options, assumptions)
     input_mean, input_std = (_for_kept(options, f"input_{name}", columns) for name in _IDLE)
     outputs = [layers[-1].outputs]
     output_mean, output_std = (_per_column(options, f"output_{name}", outputs) for name in _IDLE)
     if not input_std.all():
         raise Kan2cError("--input-std has a zero.", "Give 1 for a column that is not scaled.")
-    scaling = Affine(1 / input_std, -input_mean / input_std)
-    return Interface(columns, scaling, Affine(output_std, output_mean))
+    scaling = Map(1 / input_std, -input_mean / input_std)
+    return Interface(columns, scaling, Map(output_std, output_mean))
 
 
 def _columns(needed: int, options: ImportOptions, assumptions: list[str]) -> Columns:
@@ -65,7 +82,7 @@ def _columns(needed: int, options: ImportOptions, assumptions: list[str]) -> Col
 
 def _for_kept(options: ImportOptions, name: str, columns: Columns) -> Float64:
     """Values may be given for a whole row or, where that differs, for the kept columns."""
-    values = _per_column(options, name, [columns.inputs, columns.outputs])
+    values = _per_column(options, name, [columns.inputs, len(columns.kept)])
     return values[columns.kept] if len(values) == columns.inputs else values
 
 

@@ -15,13 +15,15 @@ from kan2c.errors import Kan2cError, listed, printable, require
 from kan2c.importers import chain, files, model_file, pykan
 from kan2c.importers.confirmation import check_forward, confirmed
 from kan2c.importers.contents import Contents, flatten
-from kan2c.importers.interface import Interface, interface
+from kan2c.importers.interface import Columns, Interface, input_count, interface
 from kan2c.importers.reading import Reading
 from kan2c.importers.selection import owners, select
 from kan2c.importers.stand_ins import qualified_name
-from kan2c.ir.layers import Columns, Layer, Network
-from kan2c.ir.model import Classifier, Detector, Model, Task
+from kan2c.ir.model import Model
+from kan2c.ir.network import Network
+from kan2c.ir.nodes import Node
 from kan2c.ir.rewrites import fold_affine
+from kan2c.ir.tasks import Classifier, Detector, Stream, Task
 from kan2c.support import limits
 from kan2c.support.arrays import Float64
 from kan2c.support.options import ImportOptions, flag, plain_options
@@ -90,24 +92,28 @@ def _own(saved: Any, options: ImportOptions) -> Model:
 
 def _declared_task(options: ImportOptions, inputs: int) -> Task:
     task = options.get("task")
-    require(task in (None, "detector", "classifier"), "the task must be detector or classifier.")
+    known = task in (None, "stream", "detector", "classifier")
+    require(known, "the task must be stream, detector or classifier.")
     require(task == "detector" or "delay" not in options, "--delay needs --task detector.")
+    require(task == "stream" or "channels" not in options, "--channels needs --task stream.")
     if task == "detector":
         return Detector(options.get("delay", (inputs - 1) // 2))
-    return Classifier() if task else None
+    if task == "stream":
+        return Stream(options.get("channels", 1))
+    return Classifier() if task else Task()
 
 
 def _read(
     everything: Contents, config: Path | None, options: ImportOptions
-) -> tuple[str, list[Layer], Reading]:
+) -> tuple[str, list[Node], Reading]:
     def widths_of(key: str) -> tuple[int, int]:
         layers = _read(everything, config, {"key": key})[1]
-        return layers[0].inputs, layers[-1].outputs
+        return input_count(layers), layers[-1].outputs
 
     key = options.get("key")
     prefix, contents, ignored = select(everything, key, widths_of)
     reading = Reading(contents, prefix, options)
-    layers: list[Layer]
+    layers: list[Node]
     if any(name.startswith(prefix + "act_fun.") for name in contents.tensors):
         library, layers = "pykan", pykan.read(reading, config)
     else:
@@ -127,7 +133,7 @@ def _foreign(saved: Any, config: Path | None, cache: Any, options: ImportOptions
     everything = flatten(saved)
     library, layers, reading = _read(everything, config, options)
     seen = _cached_rows(reading.attribute("", "cache_data") if cache is None else cache)
-    kept = _kept_columns(reading, layers[0].inputs, seen)
+    kept = _kept_columns(reading, input_count(layers), seen)
     outside = interface(layers, kept | options, reading.assumptions)
     checked = None
     if (live := _live_module(everything, reading.prefix, options.get("key"))) is not None:
@@ -139,7 +145,7 @@ def _foreign(saved: Any, config: Path | None, cache: Any, options: ImportOptions
         checked, reading.doubts = "the live module", []
     elif wrappers := _own_classes(reading.contents):
         reading.doubts.append(f"the forward of {listed(wrappers)} is not in the file")
-    network = fold_affine(Network(tuple(outside.around(layers))))
+    network = fold_affine(outside.around(layers))
     return Model(
         network,
         library,
@@ -162,10 +168,12 @@ def _cached_rows(cache: Any) -> Float64 | None:
 def _example(seen: Float64 | None, outside: Interface) -> Float64 | None:
     """Just after prune_input, pykan's cache still has every column."""
     columns = outside.columns
-    if seen is not None and seen.shape[1] == columns.inputs != columns.outputs:
+    if seen is not None and seen.shape[1] == columns.inputs != len(columns.kept):
         seen = seen[:, columns.kept]
     return (
-        outside.users_rows(seen) if seen is not None and seen.shape[1] == columns.outputs else None
+        outside.users_rows(seen)
+        if seen is not None and seen.shape[1] == len(columns.kept)
+        else None
     )
 
 
@@ -201,12 +209,14 @@ def _live_module(everything: Contents, prefix: str, key: str | None) -> torch.nn
     return None
 
 
-def _forwards(versions: list[list[Layer]], outside: Interface, own: Columns) -> Iterator[Network]:
+def _forwards(versions: list[list[Node]], outside: Interface, own: Columns) -> Iterator[Network]:
     """The columns and the scaling that the user gives may lie inside `forward`, or outside it."""
-    heads: list[list[Layer]] = [[own], [outside.columns, outside.before], [outside.before]]
-    tails: list[list[Layer]] = [[], [outside.after]]
-    for layers, head, tail in itertools.product(versions, heads, tails):
-        yield Network((*head, *layers, *tail))
+    heads: list[tuple[Columns, list[Node]]] = [(own, []), (outside.columns, [outside.before])]
+    kept = len(outside.columns.kept)
+    heads.append((Columns(kept, np.arange(kept)), [outside.before]))
+    tails: list[list[Node]] = [[], [outside.after]]
+    for layers, (columns, head), tail in itertools.product(versions, heads, tails):
+        yield columns.before(*head, *layers, *tail)
 
 
 def _own_classes(contents: Contents) -> list[str]:

@@ -19,7 +19,7 @@ class Origin:
     @classmethod
     def of_model(cls, command: str, model: Model) -> Origin:
         plain, digest = model_file.to_plain(model), hashlib.sha256()
-        digest.update(repr([plain[key] for key in ("layers", "task", "channel")]).encode())
+        digest.update(repr([plain[key] for key in ("networks", "task", "channel")]).encode())
         for tensor in plain["tensors"].values():
             digest.update(tensor.numpy())
         return cls(command, digest.hexdigest())

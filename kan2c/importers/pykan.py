@@ -9,18 +9,19 @@ import torch
 
 from kan2c.errors import Kan2cError, printable
 from kan2c.importers import pykan_config
+from kan2c.importers.interface import input_count
 from kan2c.importers.pykan_config import PykanConfig
 from kan2c.importers.reading import Reading
 from kan2c.ir.functions import SYMBOLIC, Function
-from kan2c.ir.layers import Affine, Columns, Edges, Layer, Products
-from kan2c.ir.terms import Base, Formulas, Splines, Term
+from kan2c.ir.nodes import Edges, Gather, Map, Node, Reduce
+from kan2c.ir.terms import Features, Formulas, Splines, Term
 from kan2c.support import limits
 from kan2c.support.arrays import Float64, Indices
 
 _FUNCTION_INDEX = {name: index for index, name in enumerate(SYMBOLIC)}
 
 
-def read(reading: Reading, config_file: Path | None) -> list[Layer]:
+def read(reading: Reading, config_file: Path | None) -> list[Node]:
     depth = next(n for n in itertools.count() if not reading.has(f"act_fun.{n}.coef"))
     if config_file:
         config = pykan_config.from_file(config_file)
@@ -28,13 +29,13 @@ def read(reading: Reading, config_file: Path | None) -> list[Layer]:
         config = pykan_config.from_module(reading, depth)
     base = reading.base_function(config.base)
     read_layer = _flat_layer if reading.has("biases.0.weight") else _layer
-    layers: list[Layer] = []
+    layers: list[Node] = []
     nodes: list[int] = []
     for index in range(max(depth, 1)):
         added = read_layer(reading, config, base, index, nodes[-1] if nodes else None)
         layers += added
         nodes.append(added[-1].outputs)
-    nodes.insert(0, layers[0].inputs)
+    nodes.insert(0, input_count(layers))
     reading.may_have_lost_columns = config.was_rebuilt
     if config.width is not None and _node_counts(config.width) != nodes:
         raise Kan2cError(
@@ -55,7 +56,7 @@ def _is_integers(value: Any) -> bool:
 
 def _layer(
     reading: Reading, config: PykanConfig, base: Function, index: int, inputs: int | None
-) -> list[Layer]:
+) -> list[Node]:
     at = f"act_fun.{index}."
     coefficients = reading.take(at + "coef", inputs, None, None)
     inputs, outputs, count = coefficients.shape
@@ -66,7 +67,7 @@ def _layer(
     )
     terms: list[Term] = [
         Splines(knots, coefficients.swapaxes(1, 2) * (mask * spline_scale)[:, None]),
-        Base(base, mask * base_scale),
+        Features.base(base, mask * base_scale),
         *_formulas(reading, config, index, inputs, outputs),
     ]
     edges = Edges(inputs, np.zeros(outputs), tuple(terms))
@@ -77,12 +78,12 @@ def _layer(
     node_scale = reading.take(f"node_scale_{index}", None)
     return [
         edges,
-        Affine(
+        Map(
             reading.take(f"subnode_scale_{index}", outputs),
             reading.take(f"subnode_bias_{index}", outputs),
         ),
-        Products(_arities(reading, config, index, outputs, len(node_scale))),
-        Affine(node_scale, reading.take(f"node_bias_{index}", len(node_scale))),
+        Reduce(_arities(reading, config, index, outputs, len(node_scale))),
+        Map(node_scale, reading.take(f"node_bias_{index}", len(node_scale))),
     ]
 
 
@@ -174,7 +175,7 @@ def _check_functions(reading: Reading, at: str, choice: Indices) -> None:
 
 def _flat_layer(
     reading: Reading, config: PykanConfig, base: Function, index: int, inputs: int | None
-) -> list[Layer]:
+) -> list[Node]:
     """0.0.x: edge out * inputs + in has its own grid, which evaluation extends."""
     at = f"act_fun.{index}."
     (bias,) = reading.take(f"biases.{index}.weight", 1, None)
@@ -199,7 +200,7 @@ def _flat_layer(
     weighted = spread(coefficients * (mask * spline_scale)[:, None])
     terms: list[Term] = [
         Splines(channels[:, 1:], weighted.swapaxes(1, 2)),
-        Base(base, spread(mask * base_scale)),
+        Features.base(base, spread(mask * base_scale)),
     ]
     for formulas in _formulas(reading, config, index, inputs, outputs):
         parameters = np.stack([spread(values.T.ravel()) for values in formulas.parameters])
@@ -207,7 +208,7 @@ def _flat_layer(
             Formulas(formulas.functions, spread(formulas.choice.T.ravel(), -1), parameters)
         )
     return [
-        Columns(inputs, channels[:, 0].astype(np.intp)),
+        Gather.of(channels[:, 0]),
         Edges(len(channels), bias, tuple(terms)),
     ]
 

@@ -69,6 +69,12 @@ class Reading:
             )
         return values
 
+    def as_saved(self, name: str) -> np.ndarray:
+        """The same in any shape, with integers as indices."""
+        tensor = self.contents.tensors.get(self.prefix + name, torch.zeros(1))
+        values = self.take(name, *[None] * tensor.ndim)
+        return values if tensor.is_floating_point() else values.astype(np.intp)
+
     def module(self, name: str) -> Any:
         """The saved module whose name, with its final dot, is `name`; None in a state_dict."""
         self._used.add(self.prefix + name)

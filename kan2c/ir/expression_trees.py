@@ -4,14 +4,16 @@ from typing import Any
 
 import sympy
 
-from kan2c.errors import require
-from kan2c.ir.functions import X
+from kan2c.errors import printable, require
+from kan2c.ir.functions import Function, X
 from kan2c.support import limits
 
 HEADS = {
     "add": sympy.Add,
     "mul": sympy.Mul,
     "pow": sympy.Pow,
+    "min": sympy.Min,
+    "max": sympy.Max,
     "abs": sympy.Abs,
     "exp": sympy.exp,
     "log": sympy.log,
@@ -83,3 +85,11 @@ def from_tree(tree: Any) -> sympy.Expr:
         return checked(HEADS[head](*arguments))
 
     return build(tree)
+
+
+def function_to_plain(function: Function) -> dict[str, Any]:
+    return {"name": function.name, "expression": to_tree(function.expression)}
+
+
+def function_from_plain(plain: dict[str, Any]) -> Function:
+    return Function(printable(plain["name"]), from_tree(plain["expression"]))

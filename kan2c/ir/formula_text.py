@@ -1,21 +1,29 @@
 """Formulas as sympy expressions, text or LaTeX."""
 
 import functools
+import itertools
 import re
+from typing import assert_never
 
 import numpy as np
 import sympy
 
 from kan2c.ir.functions import Function, X
-from kan2c.ir.layers import Affine, Columns, Edges, Layer, Network, Products, WithNormalised
-from kan2c.ir.terms import Base, Formulas, Gaussians
+from kan2c.ir.network import Network
+from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce
+from kan2c.ir.terms import Formulas
 
 _SLOT = sympy.Symbol("SLOT")
 
 
 def _unformulated(layer: Edges) -> np.ndarray:
-    """Edges that have a spline or Gaussians."""
-    return layer.present(besides=(Base, Formulas))
+    """Edges that have a spline or another basis."""
+    return layer.present(layer.base, layer.term(Formulas))
+
+
+def _depths(network: Network) -> list[int]:
+    """Each value's number in the formulas, where a gather is no layer of its own."""
+    return [0, *itertools.accumulate(int(not isinstance(n, Gather)) for n in network.nodes)]
 
 
 def _edge_parts(
@@ -23,11 +31,7 @@ def _edge_parts(
 ) -> list[tuple[Function, float, float, float, float]]:
     """Each (f, a, b, c, d) of an edge's closed-form terms."""
     parts = []
-    if (
-        (base := layer.term(Base))
-        and base.weights[source, target]
-        and base.function.expression != 0
-    ):
+    if (base := layer.base) and base.weights[source, target] and base.function.expression != 0:
         parts.append((base.function, 1.0, 0.0, float(base.weights[source, target]), 0.0))
     if (formulas := layer.term(Formulas)) and (choice := formulas.choice[source, target]) >= 0:
         a, b, c, d = formulas.parameters[:, source, target].tolist()
@@ -48,43 +52,23 @@ def expression(network: Network, output: int = 0, held: bool = False) -> sympy.E
     With `held`, curved formulas show the Min and Max that keep them within their fitted interval.
     """
 
+    depths = _depths(network)
+
     @functools.cache
-    def standardised(depth: int, epsilon: float) -> list[sympy.Expr]:
+    def standardised(source: int, lag: int, epsilon: float) -> list[sympy.Expr]:
         """Unevaluated, or sympy would copy the whole row into every column."""
-        row = [value(depth - 1, n) for n in range(network.layers[depth - 1].inputs)]
+        row = [value(source, n, lag) for n in range(network.widths[source])]
         with sympy.evaluate(False):
             less_mean = sympy.Add(*row) * (-1 / len(row))
             centred = [x + less_mean for x in row]
             variance = sympy.Add(*(x**2 for x in centred)) * (1 / len(row))
             return [x * (variance + epsilon) ** -0.5 for x in centred]
 
-    @functools.cache
-    def value(depth: int, column: int) -> sympy.Expr:
-        if not depth:
-            return sympy.Symbol(f"x{column}", real=True)
-        match layer := network.layers[depth - 1]:
-            case Affine(scale, offset):
-                return scale[column] * value(depth - 1, column) + offset[column]
-            case Columns(_, kept):
-                return value(depth - 1, kept[column])
-            case WithNormalised(gain, bias, epsilon):
-                if (n := column - layer.inputs) < 0:
-                    return value(depth - 1, column)
-                scaled = sympy.Mul(gain[n], standardised(depth, epsilon)[n], evaluate=False)
-                return sympy.Add(scaled, bias[n], evaluate=False)
-            case Products(arities):
-                first = arities[:column].sum()
-                return sympy.Mul(
-                    *(value(depth - 1, n) for n in range(first, first + arities[column]))
-                )
-        assert isinstance(layer, Edges)
-        terms, splined, formulas = (
-            [sympy.Float(layer.bias[column])],
-            _unformulated(layer),
-            layer.term(Formulas),
-        )
+    def summed(layer: Edges, depth: int, column: int, lag: int) -> sympy.Expr:
+        terms, splined = [sympy.Float(layer.bias[column])], _unformulated(layer)
+        formulas = layer.term(Formulas)
         for source in np.flatnonzero(layer.present()[:, column]).tolist():
-            x = value(depth - 1, source)
+            x = value(layer.sources[0], source, lag)
             if splined[source, column]:
                 terms.append(sympy.Function(f"spline_{depth - 1}_{source}_{column}")(x))
                 continue
@@ -101,7 +85,30 @@ def expression(network: Network, output: int = 0, held: bool = False) -> sympy.E
                 terms += [_term(function, a, b, c, x), sympy.Float(d)]
         return sympy.Add(*terms)
 
-    return value(len(network.layers), output)
+    @functools.cache
+    def value(number: int, column: int, lag: int) -> sympy.Expr:
+        if not number:
+            return sympy.Symbol(f"x{(column + 1) * network.window - 1 - lag}", real=True)
+        source = (node := network.nodes[number - 1]).sources[0]
+        match node:
+            case Gather(columns, lags, parts):
+                return value(node.sources[parts[column]], columns[column], lag + lags[column])
+            case Edges():
+                return summed(node, depths[number], column, lag)
+            case Map(scale, offset, function):
+                x = value(source, column, lag)
+                return _term(function, 1, 0, scale[column], x) + offset[column]
+            case Reduce(arities):
+                factors = range(arities[:column].sum(), arities[: column + 1].sum())
+                return sympy.Mul(*(value(source, n, lag) for n in factors))
+            case Normalise(gain, bias, epsilon):
+                x = standardised(source, lag, epsilon)[column]
+                scaled = sympy.Mul(gain[column], x, evaluate=False)
+                return sympy.Add(scaled, bias[column], evaluate=False)
+            case _:
+                assert_never(node)
+
+    return value(len(network.nodes), output, 0)
 
 
 @functools.cache
@@ -143,7 +150,7 @@ def term_text(
 
 def edge_text(layer: Edges, source: int, target: int, digits: int) -> str:
     if _unformulated(layer.subset(np.array([source]), np.array([target]))).any():
-        return "spline" if not layer.term(Gaussians) else "Gaussians"
+        return layer.describe().partition(" (")[0]
     parts = _edge_parts(layer, source, target)
     terms = [term_text(function, a, b, c, "x", digits=digits) for function, a, b, c, _ in parts]
     constant = sum(part[4] for part in parts)
@@ -151,51 +158,62 @@ def edge_text(layer: Edges, source: int, target: int, digits: int) -> str:
 
 
 def equations(network: Network, latex: bool = False, letters: str = "xy") -> list[str]:
-    """One for each value of each layer, from inputs x to outputs y; h1, h2, ... lie between."""
+    """One for each value of each layer, from inputs x to outputs y; h1, h2, ... lie between.
 
-    def name(depth: int, column: int) -> str:
-        if 0 < depth < len(network.layers):
-            return f"h_{{{depth},{column}}}" if latex else f"h{depth}_{column}"
-        letter = letters[bool(depth)]
-        return f"{letter}_{{{column}}}" if latex else f"{letter}{column}"
+    Where more than the input is read at a lag, each value has its step: h1_0[t-3].
+    """
+    depths, last, is_timed = _depths(network), len(network.nodes), any(network.histories[1:])
+
+    def name(value: int, column: int, lag: int = 0, is_defined: bool = False) -> str:
+        if value and not is_defined and isinstance(node := network.nodes[value - 1], Gather):
+            source = node.sources[node.parts[column]]
+            return name(source, node.columns[column], lag + node.lags[column])
+        if not (value or is_timed):
+            column = (column + 1) * network.window - 1 - lag
+        step = f"[t{f'-{lag}' * bool(lag)}]" * is_timed
+        if 0 < value < last:
+            depth = depths[value]
+            return (f"h_{{{depth},{column}}}" if latex else f"h{depth}_{column}") + step
+        letter = letters[bool(value)]
+        return (f"{letter}_{{{column}}}" if latex else f"{letter}{column}") + step
 
     lines = []
-    for depth, layer in enumerate(network.layers):
-        inputs = [name(depth, column) for column in range(layer.inputs)]
-        sides = _right_sides(layer, depth, inputs, latex)
-        lines += [f"{name(depth + 1, column)} = {side}" for column, side in enumerate(sides)]
+    for value, node in enumerate(network.nodes, 1):
+        read = value if isinstance(node, Gather) else node.sources[0]
+        if read < value or value == last:
+            inputs = [name(read, column) for column in range(network.widths[read])]
+            sides = _right_sides(node, depths[value] - 1, inputs, latex)
+            lines += [f"{name(value, n, 0, True)} = {side}" for n, side in enumerate(sides)]
     return lines
 
 
-def _right_sides(layer: Layer, depth: int, inputs: list[str], latex: bool) -> list[str]:
+def _right_sides(node: Node, depth: int, inputs: list[str], latex: bool) -> list[str]:
     times = r" \cdot " if latex else "*"
-    match layer:
-        case Affine(scale, offset):
-            triples = zip(scale, inputs, offset, strict=True)
+    match node:
+        case Gather():
+            return inputs
+        case Edges():
+            return _summed_sides(node, depth, inputs, latex)
+        case Map(scale, offset, function):
             return [
-                _sum([f"{_number(s, latex, 7)}{times}{x}", _number(o, latex, 7)])
-                for s, x, o in triples
+                _sum([term_text(function, 1, 0, s, x, latex), *[_number(o, latex, 7)] * bool(o)])
+                for s, x, o in zip(scale, inputs, offset, strict=True)
             ]
-        case Columns(_, kept):
-            return [inputs[column] for column in kept]
-        case WithNormalised(gain, bias, epsilon):
+        case Reduce(arities):
+            return [*map(times.join, np.split(np.array(inputs), arities.cumsum()[:-1]))]
+        case Normalise(gain, bias, epsilon):
             # Spelled out, every column would repeat the whole row twice.
-            row = f"{inputs[0]}, ..., {inputs[-1]}"
+            rest = f"; {inputs[0]}, ..., {inputs[-1]}; {epsilon:g})"
             call = r"\operatorname{standardised}" if latex else "standardised"
-            return inputs + [
-                _sum(
-                    [
-                        f"{_number(g, latex, 7)}{times}{call}({x}; {row}; {epsilon:g})",
-                        _number(b, latex, 7),
-                    ]
-                )
+            return [
+                _sum([f"{_number(g, latex, 7)}{times}{call}({x}{rest}", _number(b, latex, 7)])
                 for x, g, b in zip(inputs, gain, bias, strict=True)
             ]
-        case Products(arities):
-            return [
-                times.join(group) for group in np.split(np.array(inputs), arities.cumsum()[:-1])
-            ]
-    assert isinstance(layer, Edges)
+        case _:
+            assert_never(node)
+
+
+def _summed_sides(layer: Edges, depth: int, inputs: list[str], latex: bool) -> list[str]:
     present, splined, sides = layer.present(), _unformulated(layer), []
     for target in range(layer.outputs):
         terms, constant = [], layer.bias[target]

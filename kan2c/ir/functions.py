@@ -30,6 +30,18 @@ class Function:
     def __call__(self, x: Float64) -> Float64:
         return np.broadcast_to(self._numeric(x), x.shape)
 
+    def moves_within(self) -> tuple[float, float] | None:
+        """The interval beyond which it is level, if it reads x only through clamps."""
+        ends = {part: sorted(part.atoms(sympy.Number)) for part in self.expression.atoms(sympy.Min)}
+        clamps = {part: e for part, e in ends.items() if len(e) == 2 and part == clamp(*e)}
+        if not clamps or self.expression.xreplace(dict.fromkeys(clamps, sympy.Dummy())).has(X):
+            return None
+        return float(np.min([*clamps.values()])), float(np.max([*clamps.values()]))
+
+
+def clamp(low: float, high: float) -> sympy.Expr:
+    return sympy.Min(high, sympy.Max(low, X))
+
 
 def _library(expressions: dict[str, Any]) -> dict[str, Function]:
     return {name: Function(name, sympy.sympify(value)) for name, value in expressions.items()}

@@ -1,10 +1,13 @@
 """Float32 input rows that exercise a network on its grid, far beyond it, and on its knots."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from kan2c.ir.layers import Affine, Columns, Edges, Network, WithNormalised
-from kan2c.ir.terms import Gaussians, Splines
-from kan2c.support.arrays import Float32, Float64
+from kan2c.ir.network import Network
+from kan2c.ir.nodes import Edges, Gather, Map
+from kan2c.ir.terms import Splines
+from kan2c.support.arrays import Float32, Float64, Indices
 
 
 def input_range(network: Network) -> tuple[Float64, Float64]:
@@ -37,27 +40,33 @@ def on_knots(network: Network, rows: int, rng: np.random.Generator) -> Float32:
 
 def _landmarks(network: Network) -> tuple[Float64, Float64]:
     """The first edges' interval, (inputs, 2), and knots, (inputs, n), traced back to the input."""
-    if network.staged:
-        points = np.tile([-2.0, 2.0, -2.0, 0.0, 2.0], (network.inputs, 1))
-        return points[:, :2], points[:, 2:]
-    first, edges = next((n, e) for n, e in enumerate(network.layers) if isinstance(e, Edges))
+    edges = next(node for node in network.nodes if isinstance(node, Edges))
     if edges.covered is not None and not edges.term(Splines):
-        points = np.column_stack([edges.covered, edges.covered])
-    elif splines := edges.term(Splines):
-        points = np.column_stack([*splines.interval, splines.knots])
-    elif gaussians := edges.term(Gaussians):
-        centres = np.tile(gaussians.centres, (edges.inputs, 1))
-        points = np.column_stack([*gaussians.interval, centres])
+        points = np.hstack([edges.covered, edges.covered])
     else:
-        points = np.tile([-1.0, 1.0, -1.0, 0.0, 1.0], (edges.inputs, 1))
-    for layer in reversed(network.layers[:first]):
-        if isinstance(layer, Affine):
-            with np.errstate(all="ignore"):  # a scale may be zero
-                points = (points - layer.offset[:, None]) / layer.scale[:, None]
-        elif isinstance(layer, WithNormalised):
-            points = points[: layer.inputs]
-        elif isinstance(layer, Columns):
-            kept, points = points, np.tile(points[0], (layer.inputs, 1))
-            points[layer.kept] = kept
+        points = np.hstack(edges.grid() or [np.tile([-1.0, 1, -1, 0, 1], (edges.inputs, 1))])
+    columns = np.arange(edges.inputs)
+    found = [*_traced(network, edges.sources[0], columns, 0 * columns, points)]
+    points = np.tile(found[0][1][0] if found else points[0], (network.inputs, 1))
+    for inputs, own in found:
+        points[inputs] = own
     points = np.nan_to_num(points).clip(-1e37, 1e37)
     return points[:, :2], points[:, 2:]
+
+
+def _traced(
+    network: Network, value: int, columns: Indices, lags: Indices, points: Float64
+) -> Iterator[tuple[Indices, Float64]]:
+    """Places in a row with their points, where only gathers and scalings lie between."""
+    node = network.nodes[value - 1]
+    if not value:
+        yield (columns + 1) * network.window - 1 - lags, points
+    elif isinstance(node, Map) and node.is_affine:
+        with np.errstate(all="ignore"):  # a scale may be zero
+            points = (points - node.offset[columns, None]) / node.scale[columns, None]
+        yield from _traced(network, node.sources[0], columns, lags, points)
+    elif isinstance(node, Gather):
+        for part in np.unique(node.parts[columns]):
+            own = node.parts[columns] == part
+            place = node.columns[columns[own]], lags[own] + node.lags[columns[own]]
+            yield from _traced(network, node.sources[part], *place, points[own])

@@ -7,40 +7,52 @@ from typing import Any
 import numpy as np
 
 from kan2c.ir.functions import Function
-from kan2c.ir.layers import Affine, Columns, Edges, Layer, Network, Products
-from kan2c.ir.terms import Base, Gaussians, Splines, Term
+from kan2c.ir.network import Network
+from kan2c.ir.nodes import Edges, Gather, Map, Node, Reduce
+from kan2c.ir.terms import Features, Splines, Term
 from kan2c.support.arrays import Float64
+
+# These are compared exactly, or say where a basis lies.
+_NO_WEIGHTS = ("knots", "bounds", "covered", "widths")
 
 
 def fold_affine(network: Network) -> Network:
-    """Drop layers that do nothing, and fold each affine layer into the edges before it."""
-    layers: list[Layer] = []
-    for layer in network.layers:
-        if _is_identity(layer):
-            continue
-        match layers[-1] if layers else None, layer:
-            case Edges() as edges, Affine(scale, offset):
-                layers[-1] = replace(edges.scaled(scale), bias=edges.bias * scale + offset)
-            case Affine() as first, Affine(scale, offset):
-                layers[-1] = Affine(first.scale * scale, first.offset * scale + offset)
-            case _:
-                layers.append(layer)
-    return Network(tuple(layers))
+    """Drop nodes that do nothing, and fold each scaling into a node that only it reads."""
+    nodes: list[Node] = []
+    renamed, readers = [0], [len(network.readers(0))]
+    for value, old in enumerate(network.nodes, 1):
+        node = replace(old, sources=tuple(renamed[source] for source in old.sources))
+        source, is_absorbed = node.sources[0], _is_identity(old, network.widths[old.sources[0]])
+        if not is_absorbed and source and readers[source] == 1:
+            merged = _merged(nodes[source - 1], node)
+            nodes[source - 1], is_absorbed = merged or nodes[source - 1], bool(merged)
+        if not is_absorbed:
+            nodes.append(node)
+            readers.append(1)
+        renamed.append(source if is_absorbed else len(nodes))
+        readers[renamed[-1]] += len(network.readers(value)) - 1
+    return replace(network, nodes=tuple(nodes[: renamed[-1]]))
 
 
-def _is_identity(layer: Layer) -> bool:
-    match layer:
-        case Affine(scale, offset):
-            return bool((scale == 1).all() and not offset.any())
-        case Products(arities):
-            return bool((arities == 1).all())
-        case Columns(inputs, kept):
-            return np.array_equal(kept, np.arange(inputs))
-    return False
+def _merged(first: Node, second: Node) -> Node | None:
+    match first, second:
+        case Edges() as edges, Map(scale, offset) as last if last.is_affine:
+            return replace(edges.scaled(scale), bias=edges.bias * scale + offset)
+        case Map() as inner, Map(scale, offset) as last if last.is_affine:
+            return replace(inner, scale=inner.scale * scale, offset=inner.offset * scale + offset)
+    return None
+
+
+def _is_identity(node: Node, width: int) -> bool:
+    if isinstance(node, Gather):
+        return node.only_selects and np.array_equal(node.columns, np.arange(width))
+    if isinstance(node, Map):
+        return node.is_affine and not node.is_scaled
+    return isinstance(node, Reduce) and node.outputs == width
 
 
 def map_weights(network: Network, change: Callable[[Float64], Float64]) -> Network:
-    """Apply `change` to all real arrays but knots and bounds, which are compared exactly."""
+    """Apply `change` to every array of weights."""
 
     def visit(part: Any) -> Any:
         if isinstance(part, np.ndarray) and part.dtype.kind == "f":
@@ -48,11 +60,11 @@ def map_weights(network: Network, change: Callable[[Float64], Float64]) -> Netwo
         if isinstance(part, tuple):
             return tuple(map(visit, part))
         if is_dataclass(part) and not isinstance(part, Function | type):
-            names = [field.name for field in fields(part) if field.name not in ("knots", "bounds")]
+            names = [field.name for field in fields(part) if field.name not in _NO_WEIGHTS]
             return replace(part, **{name: visit(getattr(part, name)) for name in names})
         return part
 
-    return Network(visit(network.layers))
+    return replace(network, nodes=visit(network.nodes))
 
 
 def round_to_float32(network: Network) -> Network:
@@ -71,8 +83,8 @@ def remove_common_term(layer: Edges) -> Edges:
         return np.asarray(weights - (weights.mean(axis=-1, keepdims=True).T * whole).T)
 
     def visit(term: Term) -> Term:
-        if isinstance(term, Splines | Gaussians):
+        if isinstance(term, Splines | Features):
             return replace(term, coefficients=centred(term.coefficients))
-        return replace(term, weights=centred(term.weights)) if isinstance(term, Base) else term
+        return term
 
     return replace(layer, terms=tuple(map(visit, layer.terms)))

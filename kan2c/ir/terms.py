@@ -2,6 +2,7 @@
 
 From (rows, inputs), `edge_values` gives (rows, inputs, outputs) and `evaluate` its sum over inputs.
 `scaled` takes a factor for each output, or for each edge.
+`check` is the term's part of the verifier.
 """
 
 import functools
@@ -11,7 +12,11 @@ from typing import Self
 import numpy as np
 import scipy.sparse
 
-from kan2c.ir.functions import Function, X
+from kan2c.errors import require
+from kan2c.ir.functions import SYMBOLIC, Function, X
+from kan2c.ir.pieces import Pieces
+from kan2c.ir.shapes import indexed, ranged, shaped, within
+from kan2c.support import limits
 from kan2c.support.arrays import Float64, Indices
 
 _CACHED_VALUES = 1 << 13
@@ -58,6 +63,22 @@ class Splines(_OnBasis):
         """The grid without its extension."""
         return self.knots[:, self.degree], self.knots[:, -self.degree - 1]
 
+    def check(self, inputs: int, outputs: int) -> None:
+        shaped("knots", self.knots, inputs, None)
+        shaped("coefficients", self.coefficients, inputs, None, outputs)
+        within("degree", self.degree, 0, self.coefficients.shape[1] - 1)
+        limits.DEGREE.check(self.degree, "a spline")
+        require((np.diff(self.knots) >= 0).all(), "the knots are out of order.")
+
+    def evaluate(self, x: Float64) -> Float64:
+        """Where rows are a sliding window on one grid, a sample's basis serves all that hold it."""
+        slides = len(x) > x.shape[1] > 1 and (self.knots == self.knots[0]).all()
+        if not (slides and x[1, 0] == x[0, 1] and np.array_equal(x[1:, :-1], x[:-1, 1:])):
+            return super().evaluate(x)
+        samples = np.append(x[:, 0], x[-1, 1:])[:, None]
+        basis = replace(self, knots=self.knots[:1]).basis(samples)[:, 0]
+        return np.asarray(sum(basis[n : n + len(x)] @ c for n, c in enumerate(self.coefficients)))
+
     def basis(self, x: Float64) -> Float64:
         count = self.coefficients.shape[1]
         values = np.zeros(x.size * count + 1)  # the last takes what lies beyond the knots
@@ -102,52 +123,56 @@ class Splines(_OnBasis):
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussians(_OnBasis):
-    """FastKAN's basis, exp(-((x - centre) / width)^2)."""
+class Features(_OnBasis):
+    """f((x - centre) / width) of each input for a few centres, and a matrix."""
 
+    function: Function
     centres: Float64  # (n,)
-    width: float
+    widths: Float64  # (n,)
     coefficients: Float64  # (inputs, n, outputs)
 
+    @classmethod
+    def base(cls, function: Function, weights: Float64) -> Self:
+        """f(x) alone, as in a KAN's base term or a dense layer."""
+        return cls(function, np.zeros(1), np.ones(1), weights[:, None])
+
+    @classmethod
+    def gaussians(cls, centres: Float64, width: float, coefficients: Float64) -> Self:
+        return cls(SYMBOLIC["gaussian"], centres, np.full(len(centres), width), coefficients)
+
     @property
-    def interval(self) -> tuple[Float64, Float64]:
-        inputs = len(self.coefficients)
-        return np.full(inputs, self.centres.min()), np.full(inputs, self.centres.max())
+    def is_base(self) -> bool:
+        return (*self.centres, *self.widths) == (0, 1)
+
+    @property
+    def weights(self) -> Float64:
+        """(inputs, outputs), of a base term."""
+        return self.coefficients[:, 0]
+
+    def check(self, inputs: int, outputs: int) -> None:
+        require(isinstance(self.function, Function), "a function is damaged.")
+        shaped("centres", self.centres, None)
+        shaped("widths", self.widths, len(self.centres))
+        within("a width", self.widths, 1e-30, 1e30)
+        shaped("coefficients", self.coefficients, inputs, len(self.centres), outputs)
 
     def basis(self, x: Float64) -> Float64:
-        return np.asarray(np.exp(-(((x[:, :, None] - self.centres) / self.width) ** 2)))
+        x = x[:, :, None]
+        return self.function(x if self.is_base else (x - self.centres) / self.widths)
+
+    def edge_values(self, x: Float64) -> Float64:
+        return self.basis(x) * self.weights if self.is_base else super().edge_values(x)
 
     def subset(self, inputs: Indices, outputs: Indices) -> Self:
         return replace(self, coefficients=self.coefficients[inputs][..., outputs])
 
-    def describe(self) -> str:
-        return f"{len(self.centres)} Gaussians (width {self.width:.4g})"
-
-
-@dataclass(frozen=True, eq=False)
-class Base:
-    """One function of each input, weighted by edge. Alone, it makes a dense layer."""
-
-    function: Function
-    weights: Float64  # (inputs, outputs)
-
-    def evaluate(self, x: Float64) -> Float64:
-        return np.asarray(self.function(x) @ self.weights)
-
-    def edge_values(self, x: Float64) -> Float64:
-        return self.function(x)[:, :, None] * self.weights
-
-    def scaled(self, scale: Float64) -> Self:
-        return replace(self, weights=self.weights * scale)
-
-    def subset(self, inputs: Indices, outputs: Indices) -> Self:
-        return replace(self, weights=self.weights[inputs][:, outputs])
-
     def present(self) -> np.ndarray:
-        return np.asarray((self.weights != 0) & (self.function.expression != 0))
+        return np.asarray(super().present() & (self.function.expression != 0))
 
     def describe(self) -> str:
-        return f"base {self.function.name}"
+        if self.is_base:
+            return f"base {self.function.name}"
+        return f"{len(self.centres)} {self.function.name} features (width {self.widths.max():.4g})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +184,12 @@ class Formulas:
     parameters: Float64  # (4, inputs, outputs): a, b, c, d
     # (inputs, 2). Beyond these, a curved formula keeps its last value; a line goes on.
     bounds: Float64 | None = None
+
+    def check(self, inputs: int, outputs: int) -> None:
+        require(all(isinstance(f, Function) for f in self.functions), "a function is damaged.")
+        indexed("choice", self.choice, -1, len(self.functions) - 1, inputs, outputs)
+        shaped("parameters", self.parameters, 4, inputs, outputs)
+        ranged("bounds", self.bounds, inputs)
 
     def straight(self) -> np.ndarray:
         """(inputs, outputs): which edges are lines."""
@@ -237,4 +268,4 @@ class Formulas:
         return f"formulas ({', '.join(used)})"
 
 
-Term = Splines | Gaussians | Base | Formulas
+Term = Splines | Features | Formulas | Pieces

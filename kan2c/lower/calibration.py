@@ -7,7 +7,7 @@ import numpy as np
 from kan2c.budget import samples
 from kan2c.budget.inputs import Inputs, widened
 from kan2c.budget.judges import Rows
-from kan2c.ir.model import Autoencoder, Detector, Model
+from kan2c.ir.model import Model
 from kan2c.lower.integer.words import Span
 from kan2c.radio.seeds import Purpose, stream
 from kan2c.support.arrays import Float64
@@ -35,8 +35,8 @@ class Calibration:
     @property
     def span(self) -> Span:
         low, high = self._ends()
-        if isinstance(self.model.task, Detector | Autoencoder):
-            return _around_zero(self.model, max(-low.min(), high.max()))
+        if scales := self.model.task.scales:
+            return _around_zero(self.model, np.maximum(-low, high).reshape(scales, -1))
         # A constant column still needs steps that float32 can resolve.
         half = np.maximum((high - low) / 2, 2e-3 * np.abs(low) * (low == high) + 1e-4 * np.abs(low))
         half = np.where(half > 1e-25, half, 1e-6)
@@ -119,12 +119,11 @@ def calibrations(inputs: Inputs, precision: str) -> list[Calibration]:
     return [Calibration(inputs, margin, *step) for step in dict.fromkeys(steps)]
 
 
-def _around_zero(model: Model, size: float) -> Span:
-    """One scale for all samples, with 1.0 a whole number if that costs little."""
-    if isinstance(model.task, Autoencoder):
-        size = max(size, np.abs(model.task.codebook).max())
-    unit = _HIGHEST / max(size, 1e-30)
-    half = np.full(model.network.inputs, _LOWEST / (np.floor(unit) if unit > 16 else unit))
+def _around_zero(model: Model, sizes: Float64) -> Span:
+    """One scale for each row of `sizes`, with 1.0 a whole number if that costs little."""
+    least = 1e-30 if model.task.codebook is None else np.abs(model.task.codebook).max()
+    unit = _HIGHEST / sizes.max(axis=1, initial=least)
+    half = (_LOWEST / np.where(unit > 16, np.floor(unit), unit)).repeat(sizes.shape[1])
     return Span(0 * half, _single(half))
 
 

@@ -20,15 +20,12 @@ from kan2c.budget.inputs import Inputs
 from kan2c.budget.judges import Behaviour, Outcome
 from kan2c.errors import Kan2cError
 from kan2c.folders.compiled import load_module
-from kan2c.ir.model import Detector, Model
 from kan2c.lower.calibration import Calibration, calibrations
 from kan2c.lower.integer.forms import Form, Forms
 from kan2c.lower.integer.lowering import lower
-from kan2c.lower.integer.sums import Reader
 from kan2c.lower.integer.survey import survey
 from kan2c.lower.settings import Settings
 from kan2c.program.program import Program
-from kan2c.program.tasks import Wrapper, wrap
 from kan2c.radio.seeds import Purpose
 from kan2c.support.choices import INTEGERS
 
@@ -47,7 +44,7 @@ class _Plan:
 @dataclass(frozen=True, eq=False)
 class Choice:
     program: Program
-    forms: dict[int, str]  # by the layer's number
+    forms: dict[int, str]  # by the node's number
     cost: float
     budget: float
     outcome: Outcome
@@ -61,7 +58,7 @@ def choose(inputs: Inputs, settings: Settings) -> Choice | None:
     """
     model, precision, budget = inputs.model, settings.precision, settings.budget
     precisions = [precision] if precision else INTEGERS
-    default = judges.CHANGED if model.task else _PEAK_ERROR[precisions[-1]]
+    default = judges.CHANGED if model.task.decision else _PEAK_ERROR[precisions[-1]]
     allowed = budget or (judges.EXTRA_ERRORS if model.link else default)
     shares = [1.0] if budget or model.link else _AIMS
     tried: list[Choice] = []
@@ -105,7 +102,7 @@ class _Search:
                 model, self._span, rows, calibration.everywhere, calibration.reaches()
             )
         self._forms = {
-            number: Forms(stage, _reader(model, stage is self._stages[-1]), self._target)
+            number: Forms(stage, self._target)
             for number, stage in enumerate(self._stages)
             if stage.expansion
         }
@@ -136,26 +133,18 @@ class _Search:
     def _fits(self, precision: str, plan: _Plan) -> bool:
         if sum(form.table_bytes for form in plan.forms) > (self._limits.flash_bytes or math.inf):
             return False
-        source = CSource(*self._lowered(precision, plan), "candidate", self._target)
+        source = CSource(self._lowered(precision, plan), "candidate", self._target)
         return not self._limits.exceeded(source.memory())
 
-    def _lowered(self, precision: str, plan: _Plan) -> tuple[Program, Wrapper | None]:
-        model, span = self._calibration.model, self._span
-        program = lower(model, span, precision, self._stages, plan.forms)
-        return program, wrap(model.task, program)
+    def _lowered(self, precision: str, plan: _Plan) -> Program:
+        return lower(self._calibration.model, self._span, precision, self._stages, plan.forms)
 
     def _measure(self, precision: str, plan: _Plan) -> Choice:
-        program, wrapper = self._lowered(precision, plan)
-        module = load_module("candidate", numpy_source(program, wrapper))
+        program = self._lowered(precision, plan)
+        module = load_module("candidate", numpy_source(program))
         texts = {number: form.text for number, form in zip(self._forms, plan.forms, strict=True)}
         outcome = self._judge(Behaviour.of_kernel(module))
         return Choice(program, texts, plan.cost, self._budget, outcome, self._calibration)
-
-
-def _reader(model: Model, last: bool) -> Reader:
-    if not last:
-        return "layer"
-    return "sign" if isinstance(model.task, Detector) else "argmax" if model.task else "values"
 
 
 def _plans(offers: list[list[Form]], byte_price: float) -> list[_Plan]:

@@ -81,8 +81,10 @@ def _costs(compiled: Compiled, library: EmulatedLibrary) -> tuple[tuple[Cost, ..
     rows = int(np.clip(_OPERATIONS // compiled.effort, 2, 64))
     function, x = compiled.workload(rows)
     calls = [(function, function, x, 1)]
-    calls.append((function if function == "detect" else f"{function}_batch", function, x, rows))
-    if compiled.task == "autoencoder":
+    calls.append(
+        (function if compiled.task_kind.streams else f"{function}_batch", function, x, rows)
+    )
+    if compiled.task_kind.encodes:
         calls.append(("encode", "encode", np.arange(rows), 1))
     costs, differing = [], 0
     for label, function, x, piece in calls:

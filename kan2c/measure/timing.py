@@ -62,7 +62,7 @@ def bench(
 ) -> list[Timing]:
     """Time a compiled folder on one thread, on random inputs within its range.
 
-    It times `detect` or `decode` where the model has one, and otherwise `run`.
+    It times `process`, `detect` or `decode` where the model has one, and otherwise `run`.
 
     `rows` is the batch size, and `seconds` the time spent on each interface.
     """

@@ -9,12 +9,10 @@ import numpy as np
 
 from kan2c.errors import Kan2cError, printable, require
 from kan2c.folders.compiled import Compiled
+from kan2c.ir.tasks import Task
 from kan2c.measure.timing import batch_rows, repeated
-from kan2c.montecarlo.systems import FTN_BASELINE, BaselineDetector
-from kan2c.radio import golay
-from kan2c.radio.blocks import BlockLink
-from kan2c.radio.ftn import FtnLink
-from kan2c.radio.links import Link
+from kan2c.radio.link import Link
+from kan2c.radio.links import links_with
 
 Named = str | os.PathLike[str] | Compiled
 _PAPER_BATCH = 5000
@@ -34,9 +32,9 @@ class Workload:
 
 def workload(system: Named, device: str) -> Workload:
     label = printable(system.directory if isinstance(system, Compiled) else system, 500)
-    if system == "golay":
-        return _golay() if device == "cpu" else _in_torch(label, None, device)
-    is_baseline = isinstance(system, str) and FTN_BASELINE.fullmatch(system)
+    if system == "golay" and device != "cpu":
+        return _in_torch(label, None, device)
+    is_baseline = any(system not in link.closed_forms for link in links_with(system))
     if not (is_baseline or isinstance(system, Compiled) or Path(system).is_dir()):
         if not Path(system).exists() and not Path(f"{system}_state").exists():
             raise Kan2cError(
@@ -46,12 +44,12 @@ def workload(system: Named, device: str) -> Workload:
         return _in_torch(label, Path(system), device)
     require(device == "cpu", f"{label} runs on the processor, which NVML does not meter.")
     if is_baseline:
-        return _detector(str(system))
+        return _baseline(str(system))
     return _compiled(label, Compiled.of(system))
 
 
-def _bits(task: str, link: Link | None) -> int | None:
-    return link.k if isinstance(link, BlockLink) else 1 if task == "detector" else None
+def _bits(task: Task | type[Task], link: Link | None) -> int | None:
+    return link.bits if link else 1 if task.decision == "sign" else None
 
 
 def _compiled(label: str, compiled: Compiled) -> Workload:
@@ -59,35 +57,29 @@ def _compiled(label: str, compiled: Compiled) -> Workload:
     rows = batch_rows(library)
     function, x = compiled.workload(rows)
     calls = [(getattr(library, function), x)]
-    if compiled.task == "autoencoder":
+    if compiled.task_kind.encodes:
         calls.append((library.encode, library.decode(x)))
 
     def run(repeats: int) -> None:
         for call, inputs in calls:
             call(inputs, 0, repeats)
 
-    code, bits = f"C, {compiled.report['precision']}", _bits(compiled.task, compiled.link)
+    code, bits = f"C, {compiled.report['precision']}", _bits(compiled.task_kind, compiled.link)
     return Workload(label, code, rows, bits, run, compiled)
 
 
-def _golay() -> Workload:
-    link, codebook = BlockLink(), golay.codebook()
-    sent, heard = link.transmit(np.random.default_rng(0), 4, codebook, _PAPER_BATCH)
-    run = repeated(lambda: (codebook.take(sent, 0), golay.decode(heard.equalised)))
-    return Workload("golay", "NumPy", len(sent), link.k, run)
+def _baseline(name: str) -> Workload:
+    system = links_with(name)[0]().baseline(name)
+    link, modem, level = system.link, system.modem(), system.link.operating_point_db
+    sent, signal = link.send(np.random.default_rng(0), level, system.chunk, modem)
 
+    def once() -> None:
+        if modem.codebook is not None:
+            modem.codebook.take(sent, 0)
+        system.decide(signal, level)
 
-def _detector(name: str) -> Workload:
-    system = BaselineDetector(FtnLink(), name)
-    level = system.link.operating_point_db
-    samples = system.link.transmit(np.random.default_rng(0), level, system.chunk)[1]
-    return Workload(
-        name,
-        "C" if "viterbi" in name else "NumPy",
-        len(samples),
-        1,
-        repeated(system.decide, samples, level),
-    )
+    code = "C" if "viterbi" in name else "NumPy"
+    return Workload(name, code, len(sent), link.bits, repeated(once))
 
 
 def _in_torch(label: str, path: Path | None, device: str) -> Workload:
@@ -95,7 +87,7 @@ def _in_torch(label: str, path: Path | None, device: str) -> Workload:
     import torch
 
     from kan2c.importers.loading import load
-    from kan2c.training.torch_models import golay_model, inference
+    from kan2c.measure.torch_workloads import golay_model, inference
 
     model = golay_model() if path is None else load(path)
     once = inference(model, _PAPER_BATCH, torch.device(device))
@@ -105,5 +97,5 @@ def _in_torch(label: str, path: Path | None, device: str) -> Workload:
             result = once()
         result.cpu()  # waits for a GPU
 
-    bits = _bits(model.task_name, model.link)
+    bits = _bits(model.task, model.link)
     return Workload(label, f"torch, {device}", _PAPER_BATCH, bits, run)

@@ -15,7 +15,7 @@ import psutil
 import kan2c
 from kan2c.errors import Kan2cError, printable, require
 from kan2c.montecarlo.counts import Counts
-from kan2c.montecarlo.systems import System
+from kan2c.radio.link import System
 from kan2c.radio.seeds import Purpose, level_key, stream
 from kan2c.support.signals import exiting_cleanly
 
@@ -34,14 +34,13 @@ class Task(NamedTuple):
 
 def _count(system: System, task: Task) -> list[Counts]:
     """A chunk's noise depends only on the seed, the Eb/N0 and the chunk's number."""
-    return [
-        system.count(
-            stream(task.seed, Purpose.MEASUREMENT, level_key(task.ebn0_db), chunk),
-            task.ebn0_db,
-            min(system.chunk, task.most_trials - chunk * system.chunk),
-        )
-        for chunk in task.chunks
-    ]
+    counts = []
+    for chunk in task.chunks:
+        rng = stream(task.seed, Purpose.MEASUREMENT, level_key(task.ebn0_db), chunk)
+        trials = min(system.chunk, task.most_trials - chunk * system.chunk)
+        errors = system.link.errors(system, rng, task.ebn0_db, trials)
+        counts.append(Counts.of(errors, trials * system.link.bits))
+    return counts
 
 
 class Pool(Protocol):

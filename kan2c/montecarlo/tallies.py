@@ -12,7 +12,7 @@ from typing import Any
 
 from kan2c.montecarlo.counts import Counts
 from kan2c.montecarlo.pools import Pool, Task
-from kan2c.montecarlo.systems import CodeSystem, System
+from kan2c.radio.link import System
 
 _MOST_CHUNKS_A_TASK = 64  # about a second of work, which spares a large cluster's scheduler
 
@@ -31,8 +31,7 @@ class Tally:
 
     def errors(self, system: System) -> int:
         """What a point stops on: a code's block errors, or a detector's bit errors."""
-        is_code = isinstance(system, CodeSystem)
-        return self.counts.frame_errors if is_code else self.counts.bit_errors
+        return self.counts.frame_errors if system.link.counts_blocks else self.counts.bit_errors
 
 
 def tallies(

@@ -22,7 +22,7 @@ _OPERATORS: dict[type, Any] = {
     ast.Div: lambda a, b: a / b,
     ast.Pow: lambda a, b: a ** (float(b) if b.is_number and abs(b) > MOST_POWER else b),
 }
-_CALLS = {name: head for name, head in HEADS.items() if name not in ("add", "mul", "pow")}
+_CALLS = {name: head for name, head in HEADS.items() if issubclass(head, sympy.Function)}
 _CALLS |= {"sqrt": sympy.sqrt, "sinh": sympy.sinh, "cosh": sympy.cosh}
 
 type Entry = str | sympy.Expr

@@ -7,10 +7,10 @@ import numpy as np
 from kan2c.budget.inputs import Inputs
 from kan2c.budget.judges import Outcome, default_budget, make_judge
 from kan2c.budget.samples import fitting_rows
-from kan2c.errors import Kan2cError, require
-from kan2c.ir.layers import Layer, Network
+from kan2c.errors import Kan2cError
 from kan2c.ir.model import Model
-from kan2c.ir.pieces import Pieces, PiecewiseEdges
+from kan2c.ir.nodes import Edges
+from kan2c.ir.pieces import Pieces
 from kan2c.passes.score import EPSILON, MOST_PIECES, LayerScore, Scoring, fit_edges, score_layers
 
 _MOST_TRIES = 40
@@ -51,14 +51,15 @@ def piece_model(inputs: Inputs, epsilon: float | None, budget: float | None) -> 
 
 def to_pieces(model: Model, scores: list[LayerScore]) -> Model:
     """Dense and one-hot layers are linear pieces already, and stay."""
-    require(not model.network.staged, "a staged model is linear pieces already; drop --lowering.")
-    layers = {part: list(network.layers) for part, network in model.networks.items()}
-    for score in scores:
-        layers[score.part][score.number] = _layer(score)
-    return model.with_networks({part: Network(tuple(each)) for part, each in layers.items()})
+    return model.with_networks(
+        {
+            part: network.with_nodes({s.number: _layer(s) for s in scores if s.part == part})
+            for part, network in model.networks.items()
+        }
+    )
 
 
-def _layer(score: LayerScore) -> Layer:
+def _layer(score: LayerScore) -> Edges:
     layer, bounds = score.layer, score.bounds
     if bounds is None or layer.is_dense:
         return layer
@@ -78,4 +79,4 @@ def _layer(score: LayerScore) -> Layer:
         lines = np.stack([middles.T, slopes.T], axis=1)
         groups.append(Pieces(bounds, sources, targets, lines, layer.outputs))
     constants = layer.edge_values(bounds.mean(axis=1)[None])[0] * (score.edges == 0)
-    return PiecewiseEdges(layer.inputs, layer.bias + constants.sum(axis=0), tuple(groups))
+    return Edges(layer.inputs, layer.bias + constants.sum(axis=0), tuple(groups), bounds)

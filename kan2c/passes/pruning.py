@@ -9,8 +9,9 @@ from kan2c.budget import samples
 from kan2c.budget.inputs import Inputs
 from kan2c.budget.judges import Outcome, make_judge
 from kan2c.errors import require
-from kan2c.ir.layers import Edges, Network
-from kan2c.ir.model import Autoencoder, Classifier, Model
+from kan2c.ir.model import Model
+from kan2c.ir.network import Network
+from kan2c.ir.nodes import Edges
 from kan2c.ir.rewrites import remove_common_term
 from kan2c.support.arrays import Float64
 
@@ -45,10 +46,10 @@ _Measures = dict[int, tuple[Float64, Float64]]
 
 
 def without_common_term(model: Model) -> Model:
-    last = model.network.layers[-1]
-    if not (isinstance(model.task, Classifier) and isinstance(last, Edges)):
+    *others, last = model.network.nodes
+    if not (model.task.decision == "argmax" and isinstance(last, Edges)):
         return model
-    return replace(model, network=Network((*model.network.layers[:-1], remove_common_term(last))))
+    return replace(model, network=model.network.with_nodes({len(others): remove_common_term(last)}))
 
 
 def prune_model(
@@ -71,10 +72,8 @@ def prune_model(
         networks = {part: _cut(fed[part][0], measures[part], used[part]) for part in fed}
         pruned = centred.with_networks(networks)
         edges, neurons = _count(pruned)
-        silent = (
-            isinstance(pruned.task, Autoencoder)
-            and not pruned.task.encoder.evaluate_one_hot().std(axis=0).any()
-        )
+        encoder = networks.get("encoder")
+        silent = encoder and not encoder.evaluate_one_hot().std(axis=0).any()
         outcome = Outcome(np.inf, "no codeword is left") if silent else judge(pruned)
         return Pruned(
             pruned, used, before[0], edges, before[1] - neurons, outcome, inputs.describe()
@@ -93,7 +92,7 @@ def prune_model(
 def _count(model: Model) -> tuple[int, int]:
     """Edges and neurons."""
     networks = model.networks.values()
-    layers = [layer for n in networks for layer in n.layers if isinstance(layer, Edges)]
+    layers = [layer for n in networks for layer in n.nodes if isinstance(layer, Edges)]
     return sum(int(layer.varying().sum()) for layer in layers), sum(sum(n.shape) for n in networks)
 
 
@@ -119,12 +118,10 @@ def _measure(network: Network, x: Float64 | None) -> _Measures:
 
 
 def _cut(network: Network, measures: _Measures, threshold: float) -> Network:
-    layers = {
-        number: layer for number, layer in enumerate(network.layers) if isinstance(layer, Edges)
-    }
-    kept = {number: sizes > threshold for number, (_, sizes) in measures.items()}
+    layers = {number: node for number, node in enumerate(network.nodes) if isinstance(node, Edges)}
+    kept = {number: measures[number][1] > threshold for number in layers}
     # A hidden neuron stays if it has an edge in and an edge out; losing one can idle others.
-    joints = [number for number in layers if number + 1 in layers]
+    joints = [n for n in layers if network.readers(n + 1) == [layers.get(n + 1)]]
     alive: dict[int, Any] = {}
     for number in joints + joints[::-1]:
         alive[number] = kept[number].any(axis=0) & kept[number + 1].any(axis=1)
@@ -144,4 +141,4 @@ def _cut(network: Network, measures: _Measures, threshold: float) -> Network:
         layers[number] = thinned.subset(
             survivors(number - 1, layer.inputs), survivors(number, layer.outputs)
         )
-    return samples.with_layers(network, layers)
+    return network.with_nodes(layers)

@@ -9,10 +9,12 @@ import numpy as np
 from kan2c.budget import samples
 from kan2c.budget.inputs import Inputs
 from kan2c.budget.judges import Outcome, make_judge
+from kan2c.budget.slopes import importances, seen_values
 from kan2c.errors import require
 from kan2c.ir.functions import SYMBOLIC, Function
-from kan2c.ir.layers import Edges, Network
 from kan2c.ir.model import Model
+from kan2c.ir.network import Network
+from kan2c.ir.nodes import Edges, Node
 from kan2c.ir.rewrites import round_to_float32
 from kan2c.ir.terms import Formulas
 from kan2c.passes.pruning import without_common_term
@@ -45,13 +47,16 @@ class Regressed:
 class _Candidate:
     """A layer, formulas for its edges, and how much each would move the network's output."""
 
-    layer: Edges
+    node: Node
+    layer: Edges  # the node, as edges
     formulas: Formulas
     harm: Float64  # (inputs, outputs)
 
-    def built(self, most_harm: float) -> Edges:
+    def built(self, most_harm: float) -> Node:
         """Edges that are formulas already stay as they are."""
         chosen = self.formulas.present() & (self.harm <= most_harm)
+        if not (chosen.any() or isinstance(self.node, Edges)):
+            return self.node
         rest = self.layer.scaled((~chosen).astype(float))
         formulas = self.formulas.scaled(chosen.astype(float))
         if old := rest.term(Formulas):
@@ -82,14 +87,7 @@ def regress_model(
     centred = without_common_term(model)
     fed = samples.parts(centred, samples.fitting_rows(inputs))
     search = Search(library, weight, epsilon)
-    candidates = {
-        part: {
-            number: _candidate(network, number, layer, x, library, search)
-            for number, layer, x in samples.edge_layers(network, rows)
-            if not layer.is_dense
-        }
-        for part, (network, rows) in fed.items()
-    }
+    candidates = {part: _candidates(*fed[part], library, search) for part in fed}
     everything = [each for layers in candidates.values() for each in layers.values()]
     require(everything, "this is an MLP: its layers are formulas already.")
     harms = np.sort(np.concatenate([c.harm[c.formulas.present()] for c in everything]))[::-1]
@@ -99,9 +97,7 @@ def regress_model(
         """On all but the `kept` most harmful edges."""
         most_harm = harms[kept] if kept < len(harms) else -1
         networks = {
-            part: samples.with_layers(
-                fed[part][0], {n: c.built(most_harm) for n, c in layers.items()}
-            )
+            part: fed[part][0].with_nodes({n: c.built(most_harm) for n, c in layers.items()})
             for part, layers in candidates.items()
         }
         return centred.with_networks(networks)
@@ -146,7 +142,7 @@ def _compact(model: Model) -> Model:
 def _census(model: Model) -> dict[str, int]:
     counts: dict[str, int] = {}
     for network in model.networks.values():
-        for layer in network.layers:
+        for layer in network.nodes:
             if isinstance(layer, Edges) and (formulas := layer.term(Formulas)):
                 used, times = np.unique(formulas.choice[formulas.present()], return_counts=True)
                 for index, count in zip(used, times.tolist(), strict=True):
@@ -155,26 +151,32 @@ def _census(model: Model) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: -item[1]))
 
 
-def _candidate(
-    network: Network,
-    number: int,
-    layer: Edges,
-    x: Float64 | None,
-    library: Sequence[Function],
-    search: Search,
-) -> _Candidate:
+def _candidates(
+    network: Network, rows: Float64 | None, library: Sequence[Function], search: Search
+) -> dict[int, _Candidate]:
+    layers = [each for each in samples.edge_layers(network, rows) if not each[1].is_dense]
+    slopes = importances(network, seen_values(network, rows, 0), np.ones(network.outputs))
+    candidates = {}
+    for number, layer, x in layers:
+        kept, formulas, errors = _fitted(layer, x, library, search)
+        harm = errors * np.sqrt(slopes[number + 1])
+        candidates[number] = _Candidate(network.nodes[number], kept, formulas, harm)
+    return candidates
+
+
+def _fitted(
+    layer: Edges, x: Float64 | None, library: Sequence[Function], search: Search
+) -> tuple[Edges, Formulas, Float64]:
+    """The layer that the formulas stand in for, the formulas, and their RMS errors."""
     shape = layer.inputs, layer.outputs
     if x is None:  # only 0 and 1 occur, and a line through both is exact
         idle, steps = layer.one_hot_values()
         lines = np.stack([np.ones(shape), np.zeros(shape), steps, np.zeros(shape)])
         formulas = Formulas((SYMBOLIC["x"],), np.where(steps != 0, 0, -1), lines)
-        return _Candidate(
-            Edges(layer.inputs, layer.bias + idle.sum(axis=0), ()), formulas, np.zeros(shape)
-        )
-
+        return Edges(layer.inputs, layer.bias + idle.sum(axis=0), ()), formulas, np.zeros(shape)
     old = layer.term(Formulas)
     bounds = samples.span(x) if old is None or old.bounds is None else old.bounds
-    open_ = layer.present(besides=(Formulas,))
+    open_ = layer.present(old)
     finalists = max(3, _FINALIST_FITS // max(1, open_.sum()))
     choice, parameters, errors = np.full(shape, -1), np.zeros((4, *shape)), np.zeros(shape)
     for source in np.flatnonzero(open_.any(axis=1)):
@@ -205,7 +207,7 @@ def _candidate(
         parameters,
         samples.span((bounds + np.diff(bounds) * [1e-4, -1e-4]).T),
     )
-    return _Candidate(layer, formulas, errors * _sensitivities(network, number, x[:256]))
+    return layer, formulas, errors
 
 
 def _density(u: Float64) -> Float64:
@@ -214,16 +216,3 @@ def _density(u: Float64) -> Float64:
     return np.asarray(
         0.99 * np.bincount(nearest, minlength=len(POINTS)) / len(u) + 0.01 / len(POINTS)
     )
-
-
-def _sensitivities(network: Network, number: int, x: Float64) -> Float64:
-    """How far the network's outputs move for a small change in each output of a layer."""
-    layer, rest = network.layers[number], Network(network.layers[number + 1 :])
-    if not rest.layers:
-        return np.ones(layer.outputs)
-    y = Network((layer,)).evaluate(x)
-    before, steps = rest.evaluate(y), 1e-6 * np.nanmax(np.abs(y), axis=0) + 1e-12
-    moved = [
-        np.nansum((rest.evaluate(y + nudge) - before) ** 2) / len(x) for nudge in np.diag(steps)
-    ]
-    return np.asarray(np.sqrt(moved) / steps)

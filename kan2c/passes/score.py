@@ -1,8 +1,9 @@
 """The non-linearity score Q: how many equal linear pieces a function needs (equations 9 to 17)."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,8 @@ from kan2c.budget import samples
 from kan2c.budget.inputs import any_inputs
 from kan2c.errors import require
 from kan2c.ir.functions import X
-from kan2c.ir.layers import Edges
 from kan2c.ir.model import Model
-from kan2c.ir.terms import Base, Gaussians, Splines
+from kan2c.ir.nodes import Edges
 from kan2c.support.arrays import Float64, Indices
 
 EPSILON = 1e-2
@@ -102,7 +102,7 @@ def edge_scores(layer: Edges, bounds: Float64, epsilon: float) -> Indices:
 @dataclass(frozen=True, eq=False)
 class LayerScore:
     part: str  # "encoder", "decoder" or "network"
-    number: int  # in that network's layers
+    number: int  # in that network's nodes
     layer: Edges
     bounds: Float64 | None  # (inputs, 2); None for one-hot inputs
     edges: Indices  # (inputs, outputs)
@@ -120,7 +120,7 @@ class Scoring:
     epsilon: float = EPSILON
     rows: Float64 | None = None  # the user's; by default those that the model is known to see
     on_grid: bool = False  # over the grid interval instead, as the paper does
-    ranges: dict[tuple[str, int], Float64] = field(default_factory=dict)  # by part and layer
+    ranges: Iterator[Any] | None = None  # or these, for each layer that is not one-hot in turn
 
 
 def score_layers(model: Model, scoring: Scoring) -> list[LayerScore]:
@@ -137,7 +137,8 @@ def _score_layer(
     part: str, number: int, layer: Edges, x: Float64 | None, scoring: Scoring
 ) -> LayerScore:
     epsilon = scoring.epsilon
-    if layer.is_dense and (base := layer.term(Base)):  # equation 16
+    given = next(scoring.ranges) if scoring.ranges and x is not None else None
+    if layer.is_dense and (base := layer.base):  # equation 16
         each = function_score(base.function, -1, 1, epsilon) * (base.function.expression != X)
         bounds = None if x is None else samples.span(x)
         ones = np.ones(base.weights.shape, np.intp)
@@ -147,7 +148,8 @@ def _score_layer(
             part, number, layer, None, (layer.one_hot_values()[1] != 0).astype(np.intp)
         )
     bounds = samples.span(x) if layer.covered is None or scoring.rows is not None else layer.covered
-    if scoring.on_grid and (term := layer.term(Splines) or layer.term(Gaussians)):
-        bounds = np.column_stack(term.interval)
-    bounds = scoring.ranges.get((part, number), bounds)
+    if scoring.on_grid and (grid := layer.grid()):
+        bounds = grid[0]
+    if given is not None:
+        bounds = np.array(given, float).reshape(layer.inputs, 2)
     return LayerScore(part, number, layer, bounds, edge_scores(layer, bounds, epsilon))

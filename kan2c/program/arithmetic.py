@@ -88,11 +88,19 @@ def if_less(a: Operand, b: Operand, then: Operand, otherwise: Operand) -> Value:
     return Value("if_less", (a, b, then, otherwise))
 
 
+def at_most(x: Value, high: Operand) -> Value:
+    """NaN stays NaN. Hardware disagrees on which zero is less, so only other constants use it."""
+    is_safe = high and not isinstance(high, Value)
+    return Value("at_most", (x, high)) if is_safe else if_less(high, x, high, x)
+
+
+def at_least(x: Value, low: Operand) -> Value:
+    is_safe = low and not isinstance(low, Value)
+    return Value("at_least", (x, low)) if is_safe else if_less(x, low, low, x)
+
+
 def clamp(x: Value, low: float, high: float) -> Value:
-    """NaN stays NaN. Neither bound may be zero: hardware disagrees on which zero is less."""
-    assert low
-    assert high
-    return Value("at_most", (Value("at_least", (x, low)), high))
+    return at_most(at_least(x, low), high)
 
 
 def exponent(x: Value) -> Value:

@@ -12,7 +12,7 @@ import sympy
 
 from kan2c.errors import Kan2cError
 from kan2c.program import elementary
-from kan2c.program.arithmetic import Operand, Value, if_less, sqrt
+from kan2c.program.arithmetic import Operand, Value, at_least, at_most, if_less, sqrt
 
 _CALLS: dict[Any, Callable[[Value], Value]] = {
     sympy.Abs: abs,
@@ -29,6 +29,7 @@ _CALLS: dict[Any, Callable[[Value], Value]] = {
     sympy.erf: elementary.erf,
     sympy.sign: elementary.sign,
 }
+_COMBINATIONS: dict[Any, Any] = {sympy.Add: operator.add, sympy.Min: at_most, sympy.Max: at_least}
 
 
 def lower_expression(expression: sympy.Expr, x: Value) -> Operand:
@@ -39,8 +40,8 @@ def lower_expression(expression: sympy.Expr, x: Value) -> Operand:
 def _lower(expression: sympy.Expr, x: Value) -> Value:
     if expression.is_Symbol:
         return x
-    if expression.is_Add:
-        return _combine(operator.add, expression.args, x)
+    if expression.func in _COMBINATIONS:
+        return _combine(_COMBINATIONS[expression.func], expression.args, x)
     if power := _sigmoid_power(expression):
         return elementary.sigmoid(_lower(-power[0], x))
     if expression.is_Mul or expression.is_Pow:

@@ -8,7 +8,7 @@ import numpy as np
 from kan2c.errors import Kan2cError
 from kan2c.program.arithmetic import Routine
 from kan2c.program.integer_routines import ONE, join
-from kan2c.program.program import Kernel, Sum, Work
+from kan2c.program.kernel import Kernel, Sum
 from kan2c.support.arrays import Indices, Int32
 
 LARGEST_SUM = 2**31 - 1
@@ -31,11 +31,12 @@ def curve_bounds(nodes: np.ndarray) -> np.ndarray:
 
 class _Interpolating:
     locate: Routine
+    nodes: Int32
     join = join(2, signed=False)  # a node's two weights
 
-    def _interpolating(self, inputs: int, curves: int) -> Work:
-        placing: Work = [(inputs, self.locate), (2 * inputs, self.join)]
-        return [*placing, (4 * curves, "multiplies"), (4 * curves, "adds")]
+    @property
+    def segments(self) -> int:
+        return int(self.nodes.shape[1] - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,18 +62,11 @@ class Curves(BoundedSum, _Interpolating):
     locate: Routine
     nodes: Int32  # (inputs, segments + 1, outputs, 2), within int16
 
-    @property
-    def stored_pieces(self) -> int:
-        return self.edges * int(self.nodes.shape[1] - 1)
-
     def only(self, outputs: Indices) -> Curves:
         return replace(self, start=self.start[outputs], nodes=self.nodes[:, :, outputs])
 
     def _reach(self) -> np.ndarray:
         return np.asarray(ONE * curve_bounds(self.nodes).sum(axis=0))
-
-    def work(self) -> Work:
-        return self._interpolating(self.x.width, self.edges)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,13 +100,6 @@ class Shapes(Kernel, _Interpolating):
     def width(self) -> int:
         return len(self.columns)
 
-    @property
-    def stored_pieces(self) -> int:
-        return self.width * int(self.nodes.shape[1] - 1)
-
-    def work(self) -> Work:
-        return self._interpolating(self.x.width, self.width)
-
 
 @dataclass(frozen=True, eq=False)
 class Pack(Kernel):
@@ -130,22 +117,13 @@ class Pack(Kernel):
     def width(self) -> int:
         return len(self.columns) // self.fields
 
-    def work(self) -> Work:
-        return [(len(self.columns), self.feature), (self.width, self.join)]
-
 
 @dataclass(frozen=True, eq=False)
-class Window(Pack):
-    """The same in a stream, where each is taken from so many rows ago."""
+class Lookup(Kernel):
+    """A curve of uniform linear pieces for each column, in units of 1 / ONE."""
 
-    lags: Indices
-
-    @property
-    def history(self) -> int:
-        return int(self.lags.max())
-
-    def work(self) -> Work:
-        return [(self.x.width, self.feature), (self.width, self.join)]
+    entry: Routine  # gives a piece, and the weights of its value and its rise
+    pieces: Int32  # (columns, pieces, 2), within int16
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,9 +150,9 @@ class Matrix(BoundedSum):
         halves = np.abs(self.weights).reshape(-1, 2, 2, 2, self.width).sum(axis=(1, 3))
         return bool(self.largest_feature * int(halves.max()) < 2**15)
 
-    @property
-    def stored_pieces(self) -> int:
-        return int(self.weights.size)
+    def is_unrolled(self, lanes: int) -> bool:
+        """In scalar code, unrolling over the inputs is worth its flash only for a large table."""
+        return self.x.width <= 16 and (lanes > 1 or self.width >= 1024)
 
     def only(self, outputs: Indices) -> Matrix:
         return replace(self, start=self.start[outputs], weights=self.weights[:, outputs])
@@ -182,23 +160,12 @@ class Matrix(BoundedSum):
     def _reach(self) -> np.ndarray:
         return np.asarray(self.largest_feature * np.abs(self.weights).sum(axis=0, dtype=float))
 
-    def work(self) -> Work:
-        return [(self.weights.size, "multiplies"), (self.weights.size, "adds")]
-
 
 @dataclass(frozen=True, eq=False)
 class Standardise(Kernel):
-    """n codes, then `unit` * (n x - sum x) / sqrt(n sum x^2 - (sum x)^2 + `floor`), in 64 bits."""
+    """Of n codes, `unit` * (n x - sum x) / sqrt(n sum x^2 - (sum x)^2 + `floor`), in 64 bits."""
 
     floor: int
     unit: int
 
     FRACTION_BITS = 40
-
-    @property
-    def width(self) -> int:
-        return 2 * self.x.width
-
-    def work(self) -> Work:
-        n = self.x.width
-        return [(3 * n + 2, "multiplies"), (3 * n + 2, "adds"), (2, "divides"), (n, "bitwise")]

@@ -6,11 +6,8 @@ import numpy as np
 
 from kan2c.ir.functions import Function
 from kan2c.program.arithmetic import Routine
-from kan2c.program.program import Kernel, Sum, Work
+from kan2c.program.kernel import Kernel, Sum, Vector
 from kan2c.program.routines import (
-    INVERSE_SPREAD,
-    NORMALISED,
-    SQUARED_DEVIATION,
     dot,
 )
 from kan2c.support.arrays import Float32, Indices, Int32
@@ -28,8 +25,17 @@ class Select(Kernel):
     def is_slice(self) -> bool:
         return bool((np.diff(self.columns) == 1).all())
 
-    def work(self) -> Work:
-        return []
+
+@dataclass(frozen=True, eq=False)
+class Join(Kernel):
+    """x and then the others, each through its routine."""
+
+    others: tuple[Vector, ...]
+    routines: tuple[Routine, ...]
+
+    @property
+    def width(self) -> int:
+        return sum(source.width for source in self.sources())
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +45,9 @@ class Columnwise(Kernel):
     routine: Routine
     parameters: Float32 | Int32  # (width, n)
 
-    def work(self) -> Work:
-        return [(self.width, self.routine)]
-
 
 @dataclass(frozen=True, eq=False)
-class Map(Kernel):
+class Expand(Kernel):
     """`routine(x, *row)` over all of x, for one row of `parameters` after another."""
 
     routine: Routine
@@ -54,27 +57,11 @@ class Map(Kernel):
     def width(self) -> int:
         return self.x.width * len(self.parameters)
 
-    def work(self) -> Work:
-        return [(self.width, self.routine)]
-
 
 @dataclass(frozen=True, eq=False)
-class Normalise(Kernel):
-    """x, then its layer norm."""
-
+class LayerNorm(Kernel):
     parameters: Float32  # (inputs, 2): gain and offset
     epsilon: float
-
-    @property
-    def width(self) -> int:
-        return 2 * self.x.width
-
-    def work(self) -> Work:
-        return [
-            *((2 * self.x.width, "adds"), (1, "divides")),
-            *((self.x.width, SQUARED_DEVIATION), (self.x.width, "adds"), (1, INVERSE_SPREAD)),
-            (self.x.width, NORMALISED),
-        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +75,6 @@ class Multiply(Kernel):
     def width(self) -> int:
         return len(self.arities)
 
-    def work(self) -> Work:
-        return [(self.x.width - self.width, self.routine)]
-
 
 @dataclass(frozen=True, eq=False)
 class Dense(Sum):
@@ -99,13 +83,6 @@ class Dense(Sum):
     @property
     def edge(self) -> Routine:
         return dot(1)
-
-    @property
-    def stored_pieces(self) -> int:
-        return self.edges
-
-    def work(self) -> Work:
-        return self._summing(self.edges, self.edge)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +102,9 @@ class EdgeList(Sum):
     SPELLED_OUT = 32  # up to this many edges are written as their formulas, not as a table
 
     @property
-    def stored_pieces(self) -> int:
+    def edges(self) -> int:
         return sum(len(family.ends) for family in self.families)
 
-    def work(self) -> Work:
-        return [part for f in self.families for part in self._summing(len(f.ends), f.routine)]
+    @property
+    def is_spelled_out(self) -> bool:
+        return self.edges <= self.SPELLED_OUT

@@ -1,103 +1,25 @@
-"""A program: kernels that each turn earlier values into one new vector.
+"""A program: a list of kernels, and the task that it is wrapped in."""
 
-A kernel fixes its tables, its arithmetic and the order of every sum, so every back end and every
-schedule gives the same bits. Sums start from `start` and take the inputs in order.
-"""
-
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass
-from typing import Any
+import functools
+from dataclasses import dataclass
 
 import numpy as np
 
-from kan2c.ir.functions import Function
-from kan2c.program.arithmetic import Routine
-from kan2c.support.arrays import Float32, Float64, Int32
+from kan2c.errors import require
+from kan2c.ir.tasks import Task
+from kan2c.program import kernels as plain
+from kan2c.program.integer_kernels import Curves, Lookup, Matrix, Pack, Shapes, Standardise
+from kan2c.program.kernel import Vector
+from kan2c.program.spline_kernels import Basis, Polynomials, Sparse
+from kan2c.program.stream_kernels import Filter, Remember, Window
+from kan2c.support.arrays import Float32, Float64
 
-# Up to here a layer's sums fit in registers, and its own polynomials beat a shared basis.
-NARROW_OUTPUTS = 16
-
-
-@dataclass(frozen=True)
-class Vector:
-    """One row's worth of values. Number 0 is the input, and kernel n makes number n + 1."""
-
-    number: int
-    width: int
-
-
-# How many times a row runs each routine, or does a bare operation of each named kind.
-Work = list[tuple[int, Routine | str]]
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, tuple):
-        for item in value:
-            yield from _leaves(item)
-    elif is_dataclass(value) and not isinstance(value, Vector | Routine | Function):
-        yield from _leaves(tuple(getattr(value, field.name) for field in fields(value)))
-    else:
-        yield value
-
-
-@dataclass(frozen=True, eq=False)
-class Kernel:
-    x: Vector
-
-    @property
-    def width(self) -> int:
-        """Of the result."""
-        return self.x.width
-
-    @property
-    def stored_pieces(self) -> int:
-        """Pieces of edges in the tables: a polynomial, a weighted basis function or a formula."""
-        return 0
-
-    def sources(self) -> list[Vector]:
-        """x, then the start and the base values where the kernel reads them."""
-        return [leaf for leaf in _leaves(self) if isinstance(leaf, Vector)]
-
-    def tables(self) -> list[np.ndarray]:
-        return [leaf for leaf in _leaves(self) if isinstance(leaf, np.ndarray)]
-
-    def work(self) -> Work:
-        raise NotImplementedError
-
-    def routines(self) -> list[Routine]:
-        return [part for _, part in self.work() if isinstance(part, Routine)]
-
-    def operations(self) -> Counter[str]:
-        """Arithmetic for one row, by kind."""
-        total: Counter[str] = Counter()
-        for count, part in self.work():
-            each = Counter([part]) if isinstance(part, str) else part.operations()
-            total.update({kind: count * n for kind, n in each.items()})
-        return total
-
-
-@dataclass(frozen=True, eq=False)
-class Sum(Kernel):
-    """A kernel that adds edges to a bias, or to an earlier kernel's result."""
-
-    start: Vector | Float32 | Int32
-
-    @property
-    def width(self) -> int:
-        return self.start.width if isinstance(self.start, Vector) else len(self.start)
-
-    @property
-    def carries(self) -> bool:
-        return isinstance(self.start, Vector)
-
-    @property
-    def edges(self) -> int:
-        return self.x.width * self.width
-
-    @staticmethod
-    def _summing(edges: int, edge: Routine) -> Work:
-        return [(edges, edge), (edges, "adds")]
+_Simple = plain.Select | plain.Join | plain.Columnwise | plain.Expand | plain.Multiply
+PlainKernel = (
+    _Simple | plain.LayerNorm | plain.Dense | plain.EdgeList | Polynomials | Basis | Sparse
+)
+IntegerKernel = Curves | Shapes | Lookup | Pack | Matrix | Standardise
+AnyKernel = PlainKernel | IntegerKernel | Remember | Window | Filter
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,28 +42,62 @@ class Scaling:
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    inputs: int
-    kernels: tuple[Kernel, ...]  # the last makes the output
-    layers: tuple[int, ...]  # the network's layer that each kernel belongs to
+    """The kernels make one step. Making a program runs its verifier."""
+
+    task: Task
+    channels: int
+    window: int
+    kernels: tuple[AnyKernel, ...]  # the last makes the output
+    owners: tuple[int, ...]  # the network's node that each kernel belongs to
     reads: Scaling | None = None  # in an integer program
     writes: Scaling | None = None
-    streams: bool = False  # a row is the newest sample, and the kernels remember earlier ones
+
+    def __post_init__(self) -> None:
+        vectors = [Vector(0, self.channels)]
+        for number, kernel in enumerate(self.kernels, 1):
+            for source in kernel.sources():
+                is_made = source in vectors[source.number : source.number + 1]
+                fits = is_made and self.is_line(source.number) == bool(kernel.lags_on(source))
+                require(fits, f"kernel v{number} cannot read v{source.number}: a fault in kan2c.")
+            vectors.append(Vector(number, kernel.width))
+        require(self.history < self.window, "the kernels reach past the window: a fault in kan2c.")
+
+    def is_line(self, number: int) -> bool:
+        return number > 0 and isinstance(self.kernels[number - 1], Remember)
 
     @property
-    def precision(self) -> str:
-        return self.reads.type if self.reads else "float32"
-
-    @property
-    def history(self) -> int:
-        """In a stream: the samples before the newest that a result depends on."""
-        return max(getattr(kernel, "history", 0) for kernel in self.kernels)
-
-    def kernels_of(self, layer: int) -> list[Kernel]:
-        return [kernel for kernel, n in zip(self.kernels, self.layers, strict=True) if n == layer]
+    def inputs(self) -> int:
+        return self.channels * self.window
 
     @property
     def outputs(self) -> int:
         return self.kernels[-1].width
 
-    def operations(self) -> Counter[str]:
-        return sum((kernel.operations() for kernel in self.kernels), Counter())
+    @property
+    def precision(self) -> str:
+        return self.reads.type if self.reads else "float32"
+
+    @functools.cached_property
+    def histories(self) -> list[int]:
+        """Of each vector: the steps before the newest that an output needs."""
+        histories = [0] * (len(self.kernels) + 1)
+        for number, kernel in reversed([*enumerate(self.kernels, 1)]):
+            for source in kernel.sources():
+                needed = histories[number] + max(kernel.lags_on(source), default=0)
+                histories[source.number] = max(histories[source.number], needed)
+        return histories
+
+    @property
+    def history(self) -> int:
+        return self.histories[0]
+
+    @functools.cached_property
+    def codebook(self) -> np.ndarray | None:
+        """A one-hot encoder, of any depth, is exactly this table."""
+        if (codebook := self.task.codebook) is None:
+            return None
+        codebook = np.rint(codebook / self.reads.scale) if self.reads else codebook
+        return codebook.astype(self.precision)
+
+    def kernels_of(self, node: int) -> list[AnyKernel]:
+        return [kernel for kernel, n in zip(self.kernels, self.owners, strict=True) if n == node]

@@ -4,7 +4,6 @@ import functools
 import re
 
 from kan2c.ir.functions import Function
-from kan2c.program import elementary
 from kan2c.program.arithmetic import Operand, Routine, Value, horner, if_less, sqrt, trace
 from kan2c.program.expressions import lower_expression
 
@@ -23,6 +22,8 @@ HOLD = trace(
     lambda x, low, high: if_less(x, low, low, if_less(high, x, high, x)),
     ["x", "low", "high"],
 )
+SAME = trace("unchanged", lambda x: x, ["x"])
+TAP = trace("tap", lambda total, x, weight: total + x * weight, ["total", "x", "weight"])
 PRODUCT = trace("product", lambda a, b: a * b, ["a", "b"])
 LINE = trace("line", lambda x, slope: slope * x, ["x", "slope"])
 # Layer norm works on x - pivot, the row's first value, which is exact where the row is nearly flat.
@@ -43,14 +44,6 @@ NORMALISED = trace(
 )
 
 
-def _gaussian(x: Value, centre: Value, scale: Value) -> Value:
-    distance = (x - centre) * scale
-    return elementary.exp(-(distance * distance))
-
-
-GAUSSIAN = trace("gaussian", _gaussian, ["x", "centre", "scale"])
-
-
 def _identifier(function: Function) -> str:
     spelled = function.name.replace("1/", "over_").replace("-", "minus_")
     return re.sub(r"\W+", "_", spelled, flags=re.ASCII).strip("_")
@@ -59,6 +52,14 @@ def _identifier(function: Function) -> str:
 def activation(function: Function) -> Routine:
     name = f"base_{_identifier(function)}"
     return trace(name, lambda x: lower_expression(function.expression, x), ["x"])
+
+
+def feature(function: Function) -> Routine:
+    return trace(
+        f"feature_{_identifier(function)}",
+        lambda x, centre, scale: lower_expression(function.expression, (x - centre) * scale),
+        ["x", "centre", "scale"],
+    )
 
 
 def formula(function: Function) -> Routine:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kan2c.program.arithmetic import Routine
-from kan2c.program.program import Sum, Vector, Work
+from kan2c.program.kernel import Sum, Vector
 from kan2c.program.routines import dot, polynomial
 from kan2c.program.segments import Segments
 from kan2c.support.arrays import Float32, Indices
@@ -33,23 +33,10 @@ class _Splines(Sum):
             return polynomial(self.degree, self.base is not None)
         return dot(self.degree + 1 + (self.base is not None))
 
-    def work(self) -> Work:
-        """With a binary search for each input; SIMD code compares with every knot instead."""
-        inputs, knots = self.segments.knots.shape
-        work: Work = [(inputs * ((knots - 1).bit_length() + 1), "compares")]
-        work.append((inputs, self.segments.position))
-        if self.polynomials is not None:
-            work.append((inputs * (self.degree + 1), self.basis))
-        return work + self._summing(self.edges, self.edge)
-
 
 @dataclass(frozen=True, eq=False)
 class Polynomials(_Splines):
     """The fastest form for few outputs. Coefficients are (inputs, segments, power, outputs)."""
-
-    @property
-    def stored_pieces(self) -> int:
-        return self.edges * self.segments.count
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +45,6 @@ class Basis(_Splines):
 
     polynomials: Float32
     first: Indices  # (segments,): the coefficient row that goes with function 0
-
-    @property
-    def stored_pieces(self) -> int:
-        return int(self.coefficients.size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +56,3 @@ class Sparse(_Splines):
     @property
     def edges(self) -> int:
         return len(self.ends)
-
-    @property
-    def stored_pieces(self) -> int:
-        return self.edges * int(self.coefficients.shape[-1])

@@ -1,11 +1,16 @@
 """The BCJR detector for FTN, with Ungerboeck's metric, vectorised over pieces of the stream."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-import scipy.sparse
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
-from kan2c.radio.ftn import FtnLink, wrapped
+from kan2c.radio.link import wrapped
 from kan2c.support.arrays import Float32, Float64
+
+if TYPE_CHECKING:
+    from kan2c.radio.ftn import FtnLink
 
 MOST_MEMORY = 10
 _PIECE, _WARM_UP = 256, 32  # symbols that a lane decides, and reads on each side of them

@@ -1,12 +1,14 @@
 """Channels for block codes: AWGN, flat Rayleigh fading, and OFDM over multipath."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Self
 
 import numpy as np
 
 from kan2c.errors import require
-from kan2c.radio import ofdm
+from kan2c.radio import bounds, golay, ofdm, tilting
+from kan2c.radio.link import Link, Modem, System, Trials
 from kan2c.support.arrays import Float32
 from kan2c.support.choices import BLOCK_CHANNELS
 
@@ -22,7 +24,7 @@ class Received:
 
 
 @dataclass(frozen=True)
-class BlockLink:
+class BlockLink(Link):
     """k bits in n real channel uses, at a mean power of 1 for each complex symbol."""
 
     n: int = 24
@@ -30,6 +32,9 @@ class BlockLink:
     channel: str = "awgn"
     paths: int = 4  # of the OFDM channel, with equal mean power
     csi: bool = False  # the decoder takes conj(h) y and then each |h|^2, not equalised symbols
+
+    kind, task, counts_blocks, chunk, most_trials = "block", "autoencoder", True, 1 << 13, 2 * 10**6
+    baselines, closed_forms = "golay|golay-csi|uncoded", ("bpsk-theory", "golay-bound")
 
     def __post_init__(self) -> None:
         sizes = (self.n, self.k, self.paths)
@@ -63,6 +68,26 @@ class BlockLink:
     @property
     def operating_point_db(self) -> float:
         return 4.0 if self.channel == "awgn" else 6.0
+
+    @property
+    def levels_db(self) -> tuple[float, ...]:
+        return (2, 3, 4, 5) if self.channel == "awgn" else (4, 6, 8, 10)
+
+    @property
+    def bits(self) -> int:
+        return self.k
+
+    longest_burst = bits
+
+    @property
+    def rivals(self) -> list[str]:
+        return ["golay-csi" if self.csi else "golay"] * ((self.n, self.k) == (24, 12))
+
+    def fits(self, sizes: list[tuple[int, int]]) -> bool:
+        return sizes == [(2**self.k, self.n), (self.decoder_inputs, 2**self.k)]
+
+    def under(self, conditions: Self) -> Self:
+        return replace(self, channel=conditions.channel, paths=conditions.paths)
 
     def noise_variance(self, ebn0_db: float) -> float:
         """Of a complex symbol. The cyclic prefix's energy is not counted."""
@@ -113,6 +138,57 @@ class BlockLink:
         """Random messages, and what is received of them."""
         messages = rng.integers(2**self.k, size=count, dtype=np.uint32)
         return messages, self.receive(rng, self.noise_variance(ebn0_db), codebook[messages])
+
+    def send(
+        self, rng: np.random.Generator, ebn0_db: float, count: int, modem: Modem
+    ) -> tuple[np.ndarray, Float32]:
+        messages, received = self.transmit(rng, ebn0_db, np.asarray(modem.codebook), count)
+        return messages, received.inputs
+
+    def tilted(self, rng: np.random.Generator, ebn0_db: float, count: int, modem: Modem) -> Trials:
+        return tilting.blocks(self, np.asarray(modem.codebook, np.float32), rng, ebn0_db, count)
+
+    def errors(
+        self, system: System, rng: np.random.Generator, ebn0_db: float, trials: int
+    ) -> np.ndarray:
+        messages, signal = self.send(rng, ebn0_db, trials, system.modem())
+        return np.asarray(np.bitwise_count(system.decide(signal, ebn0_db) ^ messages))
+
+    def baseline(self, name: str) -> System:
+        if name == "uncoded":
+            return _Uncoded(replace(self, n=16, k=16, csi=False))
+        return _Golay(replace(self, n=24, k=12, csi=name == "golay-csi"))
+
+    def closed_form(self, name: str, ebn0_db: float) -> tuple[str, dict[str, float]]:
+        if name == "golay-bound":
+            require(self.channel == "awgn", "golay-bound holds on AWGN only.")
+            return "(24,12) on awgn", {"bler": bounds.golay_union_bler(ebn0_db)}
+        if self.channel == "awgn":
+            return "uncoded on awgn", {"ber": bounds.bpsk_ber(ebn0_db)}
+        return "uncoded on rayleigh", {"ber": bounds.rayleigh_bpsk_ber(ebn0_db)}
+
+
+class _Golay(System):
+    """With known gains, maximum likelihood; else MMSE and then correlation, as in the paper."""
+
+    def modem(self) -> Modem:
+        return Modem(codebook=golay.codebook())
+
+    def decide(self, signal: Float32, ebn0_db: float) -> np.ndarray:
+        return golay.decode(signal[:, :24])
+
+
+class _Uncoded(System):
+    """QPSK, with k = n."""
+
+    chunk = 1 << 16
+
+    def modem(self) -> Modem:
+        bits = np.arange(2**self.link.bits)[:, None] >> np.arange(self.link.bits) & 1
+        return Modem(codebook=np.asarray((1 - 2 * bits) * 0.5**0.5, np.float32))
+
+    def decide(self, signal: Float32, ebn0_db: float) -> np.ndarray:
+        return np.asarray((signal < 0) @ (1 << np.arange(self.link.bits)))
 
 
 def _complex_normal(

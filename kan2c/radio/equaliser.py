@@ -1,10 +1,15 @@
 """The linear MMSE equaliser for FTN."""
 
-import numpy as np
-import scipy.linalg
+from typing import TYPE_CHECKING
 
-from kan2c.radio.ftn import FtnLink, wrapped
+import numpy as np
+import scipy
+
+from kan2c.radio.link import wrapped
 from kan2c.support.arrays import Float32, Float64
+
+if TYPE_CHECKING:
+    from kan2c.radio.ftn import FtnLink
 
 _REACH = 512  # symbols on each side of the window whose interference is counted
 

@@ -3,15 +3,18 @@
 import functools
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kan2c.radio import bcjr
-from kan2c.radio.ftn import FtnLink, wrapped
+from kan2c.radio.link import wrapped
 from kan2c.support.arrays import Bits, Float32
 from kan2c.support.templating import render
 from kan2c.toolchain.host import NATIVE_FLAGS, load_library
+
+if TYPE_CHECKING:
+    from kan2c.radio.ftn import FtnLink
 
 _ONE = 256
 _WARM_UP = 64

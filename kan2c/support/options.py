@@ -25,7 +25,8 @@ class ImportOptions(TypedDict, total=False):
     input_std: PerColumn
     output_mean: PerColumn
     output_std: PerColumn
-    task: Literal["detector", "classifier"]
+    task: Literal["stream", "detector", "classifier"]
+    channels: int
     delay: int
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from kan2c.errors import Kan2cError, printable, require
 from kan2c.support.templating import render
 from kan2c.toolchain.host import build
-from kan2c.toolchain.library import Library, harness_functions, sources
+from kan2c.toolchain.library import STREAMING, Library, harness_functions, harness_name, sources
 from kan2c.toolchain.machines import Machine, Tool
 
 TIME_LIMIT = 120.0
@@ -36,7 +36,7 @@ class EmulatedLibrary(Library):
         self,
         directory: Path,
         name: str,
-        task: str,
+        calls: Sequence[str],
         machine: Machine,
         flags: Sequence[str] = (),
         time_limit: float = TIME_LIMIT,
@@ -46,14 +46,14 @@ class EmulatedLibrary(Library):
         self._emulator, gcc = _found(machine.emulator), _found(machine.prefix, "gcc")
         self._folder = Path(tempfile.mkdtemp(prefix="kan2c-"))
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-        self._functions, self._painted_bytes = harness_functions(task), 0
+        self._functions, self._painted_bytes = harness_functions(calls), 0
         self._efforts: list[Effort] | None = None
 
-        model, *others = sources(directory, name, task, self._folder, emulated=True)
+        model, *others = sources(directory, name, calls, self._folder, emulated=True)
         context = {"machine": machine, "functions": self._functions, "fault": _FAULT}
         driver = render("c/driver.c", arena_bytes=_ARENA_BYTES, stack_bytes=_STACK_BYTES, **context)
         (self._folder / "driver.c").write_text(driver)
-        state = f"{name}_state_t state;" * (task == "detector")
+        state = f"{name}_state_t state;" * any(call in STREAMING for call in calls)
         (self._folder / "state.c").write_text(f'#include "{name}.h"\n{state}\n')
 
         self._command = [gcc, *machine.flags, "-O2", *flags, "-iquote", str(directory.absolute())]
@@ -95,7 +95,7 @@ class EmulatedLibrary(Library):
     ) -> np.ndarray:
         if x.nbytes + y.nbytes + 8 > _ARENA_BYTES:
             require(
-                len(x) > 1 and len(x) == len(y) and not function.startswith("callDetect"),
+                len(x) > 1 and len(x) == len(y) and function not in map(harness_name, STREAMING),
                 f"an emulated stream or row takes at most {_ARENA_BYTES:,} bytes, in and out.",
             )
             for part_x, part_y in zip(np.array_split(x, 2), np.array_split(y, 2), strict=True):

@@ -16,26 +16,27 @@ from kan2c.support.names import code_files
 from kan2c.support.templating import render
 from kan2c.toolchain.host import find_compiler, load_library
 
-_TASK_CALLS = {
-    "values": [],
-    "detector": ["Detect", "DetectSoft"],
-    "classifier": ["Decode"],
-    "autoencoder": ["Decode", "Encode"],
-}
+STREAMING = ("process", "detect", "detect_soft")  # the entry points that have a state
 # Building takes far longer than most calls, so the latest libraries are kept.
 _MOST_LOADED = 16
 _loaded: dict[tuple[object, ...], tuple[Any, Any]] = {}
 
 
-def harness_functions(task: str) -> list[str]:
-    calls = ["Describe", "SelfTest", "Quantize", "Dequantize", "Run", *_TASK_CALLS[task]]
-    return [f"call{call}" for call in calls]
+def harness_name(call: str) -> str:
+    return "call" + call.title().replace("_", "")
 
 
-def sources(directory: Path, name: str, task: str, scratch: Path, emulated: bool) -> list[Path]:
+def harness_functions(calls: Sequence[str]) -> list[str]:
+    """For a model with these entry points."""
+    return [*map(harness_name, ["describe", "self_test", "quantize", "dequantize", *calls])]
+
+
+def sources(
+    directory: Path, name: str, calls: Sequence[str], scratch: Path, emulated: bool
+) -> list[Path]:
     """The model, its self-test, and a harness that is written into `scratch`."""
     harness = scratch / "harness.c"
-    harness.write_text(render("c/harness.c", name=name, task=task, emulated=emulated))
+    harness.write_text(render("c/harness.c", name=name, calls=calls, emulated=emulated))
     return [*(directory.absolute() / f"{name}{end}.c" for end in ("", "_test")), harness]
 
 
@@ -48,8 +49,10 @@ class Library:
     """
 
     def __init__(self) -> None:
-        sizes = self._words("callDescribe", 5)
-        self.inputs, self.outputs, input_bytes, self.delay, self._codeword_values = sizes
+        sizes = self._words("callDescribe", 6)
+        self.inputs, self.outputs, input_bytes, self.delay, self._codeword_values, self.channels = (
+            sizes
+        )
         self._input_type = {1: np.int8, 2: np.int16, 4: np.float32}[input_bytes]
         self._output_type = np.float32 if self._input_type is np.float32 else np.int32
 
@@ -70,6 +73,9 @@ class Library:
         real = np.asarray(real, np.float32)
         if self._input_type is not np.float32 and np.isnan(real).any():
             raise ValueError("an input is NaN, which integer code has no value for")
+        if self.channels > 1 and real.shape[-1:] == (self.inputs,) != (self.channels,):
+            steps = real.reshape(-1, self.channels, self.inputs // self.channels).mT  # windows
+            return np.ascontiguousarray(self.quantize(steps).mT).reshape(real.shape)
         return self._converted("callQuantize", real, np.float32, self._input_type)
 
     def dequantize(self, y: ArrayLike) -> Float32:
@@ -79,6 +85,14 @@ class Library:
         x = self._rows(x)
         y = _empty((*x.shape[:-1], self.outputs), self._output_type)
         return self._call("callRun", x, y, x.size // self.inputs, piece, repeats)
+
+    def process(self, x: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
+        """One stream of (steps, channels), from its start."""
+        x = self._inputs(x)
+        if x.shape[1:] != (self.channels,) and (x.ndim, self.channels) != (1, 1):
+            raise ValueError(f"expected shape (steps, {self.channels}), not {x.shape}")
+        y = _empty((len(x), self.outputs), self._output_type)
+        return self._call("callProcess", x, y, len(x), piece, repeats)
 
     def detect(self, samples: ArrayLike, piece: int = 0, repeats: int = 1) -> Bits:
         """One stream, from its start."""
@@ -131,14 +145,19 @@ class NativeLibrary(Library):
     """Its functions release the GIL, and may run in several threads."""
 
     def __init__(
-        self, directory: Path, name: str, task: str, flags: Sequence[str], compiler: Sequence[str]
+        self,
+        directory: Path,
+        name: str,
+        calls: Sequence[str],
+        flags: Sequence[str],
+        compiler: Sequence[str],
     ) -> None:
         code = hashlib.sha256()
         for file in code_files(name):
             with contextlib.suppress(OSError):  # the compiler will name a missing file
                 code.update((directory / file).read_bytes())
-        key = (code.digest(), name, task, *flags, "", *(compiler or find_compiler()))
-        loaded = _loaded.pop(key, None) or _load(directory, name, task, flags, compiler)
+        key = (code.digest(), name, *calls, *flags, "", *(compiler or find_compiler()))
+        loaded = _loaded.pop(key, None) or _load(directory, name, calls, flags, compiler)
         _loaded[key] = ffi, self._c = loaded
         for oldest in list(_loaded)[:-_MOST_LOADED]:
             _loaded.pop(oldest, None)
@@ -153,12 +172,12 @@ class NativeLibrary(Library):
 
 
 def _load(
-    directory: Path, name: str, task: str, flags: Sequence[str], compiler: Sequence[str]
+    directory: Path, name: str, calls: Sequence[str], flags: Sequence[str], compiler: Sequence[str]
 ) -> tuple[Any, Any]:
     signature = "void {}(const void *x, void *y, size_t count, size_t piece, size_t repeats);"
-    declarations = "".join(map(signature.format, harness_functions(task)))
+    declarations = "".join(map(signature.format, harness_functions(calls)))
     with tempfile.TemporaryDirectory(prefix="kan2c-") as folder:
-        files = sources(directory, name, task, Path(folder), emulated=False)
+        files = sources(directory, name, calls, Path(folder), emulated=False)
         flags = [*flags, "-iquote", str(directory.absolute())]
         return load_library(files, declarations, flags, compiler)
 

@@ -1,6 +1,5 @@
-"""The processors that a program can be tuned for, and what its kernels cost on each."""
+"""The processors that a program can be tuned for, and the prices of work on each."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -39,32 +38,8 @@ class Target:
     dot_cost: dict[Product, float]  # of a word of weights
     byte_cost: float  # of a byte of table, which has to be stored and fetched
     machine: machines.Machine | None = None
-    code: CodeSizes | None = None
+    code: CodeSizes = CodeSizes()  # noqa: RUF009
     has_dsp: bool = False
-
-    _LOCATING = 20
-    _LISTING = 6  # to find an edge's sum, and load and store it
-
-    def packing(self, features: int) -> float:
-        return 3 * features / self.lanes
-
-    def matrix(self, words: int, outputs: int, product: Product) -> float:
-        return words * outputs * (self.dot_cost[product] / self.lanes + 4 * self.byte_cost)
-
-    def shapes(self, inputs: int, nodes: int, shapes: int) -> float:
-        lanes = self.lanes if nodes <= self.lookup_nodes else 1
-        each = (2 + 2 * self.dot_cost[SHORTS]) / lanes + 4 * nodes * self.byte_cost
-        return inputs * self._LOCATING / self.lanes + shapes * each
-
-    def listed_curves(self, inputs: int, nodes: int, edges: int) -> float:
-        return self.shapes(inputs, nodes, edges) + self._LISTING * edges / self.lanes
-
-    def curves(self, inputs: int, nodes: int, outputs: int) -> float:
-        by_rows = 3 + 2 * self.dot_cost[SHORTS] * math.ceil(outputs / self.lanes)
-        each = 2 + 2 * self.dot_cost[SHORTS]
-        by_lanes = each * outputs / self.lanes if nodes <= self.lookup_nodes else math.inf
-        stored = 4 * nodes * outputs * self.byte_cost
-        return inputs * (self._LOCATING / self.lanes + min(by_rows, by_lanes) + stored)
 
 
 _THUMB_1 = CodeSizes(25, 5, 23, 26, 16.6, 2970)

@@ -12,9 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from kan2c.errors import require
-from kan2c.ir.layers import Affine, Network
-from kan2c.ir.model import Autoencoder, Model
+from kan2c.ir.model import Model
+from kan2c.ir.network import Network
+from kan2c.ir.nodes import Map
 from kan2c.ir.rewrites import fold_affine, round_to_float32
+from kan2c.ir.tasks import Autoencoder
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.seeds import Purpose, stream
 from kan2c.training.codebook import Codebook, normalised
@@ -106,9 +108,8 @@ def train_autoencoder(
     encoder = pair.encoder.export()
     codewords = encoder.evaluate_one_hot()
     scale = np.full(link.n, (2 * codewords.var(axis=0).mean()) ** -0.5)
-    encoder = fold_affine(
-        Network((*encoder.layers, Affine(scale, -scale * codewords.mean(axis=0))))
-    )
+    levelled = Map(scale, -scale * codewords.mean(axis=0))
+    encoder = fold_affine(Network(encoder.inputs, (*encoder.nodes, levelled)))
     model = Model(
         pair.decoder.export(),
         f"kan2c {settings.arch.upper()}",

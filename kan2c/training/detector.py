@@ -10,7 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from kan2c.errors import require
-from kan2c.ir.model import Detector, Model
+from kan2c.ir.model import Model
+from kan2c.ir.staged import staged
+from kan2c.ir.tasks import Detector
 from kan2c.radio.ftn import FtnLink
 from kan2c.support.output import PathLike
 from kan2c.training.detector_data import Data, Examples
@@ -61,7 +63,7 @@ def train_detector(
         taps, skip_taps = list(taps or default_taps(link)), 1 if skip_taps is None else skip_taps
         start = starting_point(link, settings.operating_point_db, taps, skip_taps)
         candidates: list[dict[str, Any]]
-        window, candidates = start.inputs, [{"taps": taps, "skip_taps": skip_taps}]
+        window, candidates = staged(start).inputs, [{"taps": taps, "skip_taps": skip_taps}]
     else:
         require(not (taps or skip_taps), "--taps and --skip-taps need --arch staged.")
         window = 65 if window is None else window
@@ -75,7 +77,7 @@ def train_detector(
         with seeded(settings.seed):
             stack: Stack | StagedModule
             if settings.arch == "staged":
-                stack, name = StagedModule(start), start.describe()
+                stack, name = StagedModule(start), f"{len(start)} stages"
             else:
                 widths, grid = [window, *shape["hidden"], 1], shape["grid"]
                 stack = Stack("stream", settings.arch, widths, grid, settings.degree)

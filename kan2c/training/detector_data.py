@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from kan2c.radio import bcjr
-from kan2c.radio.ftn import FtnLink, padded_for
+from kan2c.radio.ftn import FtnLink
+from kan2c.radio.link import padded_for
 from kan2c.radio.seeds import Purpose, stream
 from kan2c.training.recordings import Recording
 from kan2c.training.settings import Settings

@@ -1,4 +1,4 @@
-"""Torch layers that mirror `network.Edges`: spline plus SiLU edges, or a dense layer."""
+"""Torch layers that mirror `Edges`: spline plus SiLU edges, or a dense layer."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from kan2c.ir.functions import ACTIVATIONS
-from kan2c.ir.layers import Edges
-from kan2c.ir.terms import Base, Splines
+from kan2c.ir.nodes import Edges
+from kan2c.ir.terms import Features, Splines
 
 
 def to_numpy(tensor: Tensor) -> np.ndarray:
@@ -97,7 +97,9 @@ class DenseLayer(Layer):
         self.matrix.copy_(matrix)
 
     def export(self) -> Edges:
-        base = Base(ACTIVATIONS["relu" if self.rectified else "identity"], to_numpy(self.matrix))
+        base = Features.base(
+            ACTIVATIONS["relu" if self.rectified else "identity"], to_numpy(self.matrix)
+        )
         return Edges(self.inputs, to_numpy(self.bias), (base,))
 
 
@@ -160,7 +162,9 @@ class SplineLayer(Layer):
         weights = to_numpy(self.weights())
         splines = Splines(to_numpy(self.knots.expand(self.inputs, -1)), weights[:, :-1])
         return Edges(
-            self.inputs, to_numpy(self.bias), (splines, Base(ACTIVATIONS["silu"], weights[:, -1]))
+            self.inputs,
+            to_numpy(self.bias),
+            (splines, Features.base(ACTIVATIONS["silu"], weights[:, -1])),
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kan2c.ir.layers import Network
+from kan2c.ir.network import Network
 from kan2c.training.layers import DenseLayer, Layer, SplineLayer, build_layers
 
 Feed = Literal["vectors", "stream", "messages"]
@@ -80,4 +80,4 @@ class Stack(nn.Module):
         if self.feed == "messages":
             idle = edges[0].edge_values(np.zeros((1, edges[0].inputs)))[0].sum(axis=0)
             edges[0] = replace(edges[0], bias=edges[0].bias - idle)
-        return Network(tuple(edges))
+        return Network(edges[0].inputs, tuple(edges))

@@ -7,12 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from kan2c.errors import require
-from kan2c.ir.layers import Network
-from kan2c.ir.staged import CURVE_POINTS, Stage, Staged, Taps
+from kan2c.ir.network import Network
+from kan2c.ir.nodes import Edges, Map
+from kan2c.ir.staged import CURVE_POINTS, Stage, staged
 from kan2c.radio.bcjr import default_memory
 from kan2c.radio.equaliser import mmse_taps
 from kan2c.radio.ftn import FtnLink
+from kan2c.support.arrays import Float64
 from kan2c.training.layers import to_numpy
+from kan2c.training.torch_network import TorchNetwork, as_tensor
 
 _CURVE_END = 2  # in symbols' amplitudes
 _FIRST_DOUBT, _LAST_DOUBT = 0.2, 0.02  # the variance that a stage's soft symbols start out with
@@ -23,7 +26,9 @@ def default_taps(link: FtnLink) -> list[int]:
     return [15, 9, 9] if default_memory(link) <= 4 else [21, *[7] * 20]
 
 
-def starting_point(link: FtnLink, ebn0_db: float, taps: Sequence[int], skip_taps: int) -> Staged:
+def starting_point(
+    link: FtnLink, ebn0_db: float, taps: Sequence[int], skip_taps: int
+) -> list[Stage]:
     """Each stage has so many `taps` on the one before, and `skip_taps` on the samples."""
     odd = all(0 < count <= 255 and count % 2 for count in (*taps, skip_taps))
     require(odd and 0 < len(taps) <= 64, "give 1 to 64 stages an odd number of taps, up to 255.")
@@ -43,61 +48,53 @@ def starting_point(link: FtnLink, ebn0_db: float, taps: Sequence[int], skip_taps
         last = number == len(filters)
         scale = 2 / link.noise_variance(ebn0_db) if last else 1 / _CURVE_END
         curve = np.tanh(2 * _CURVE_END * np.arange(1, CURVE_POINTS + 1) / CURVE_POINTS)
-        halves = (Taps(source, scale * w[len(w) // 2 :]) for source, w in each.items())
-        stages.append(Stage(tuple(halves), None if last else curve))
-    return Staged(tuple(stages))
+        halves = {source: scale * w[len(w) // 2 :] for source, w in each.items()}
+        stages.append(Stage(halves, None if last else curve))
+    return stages
+
+
+class _Filter(nn.Module):
+    def __init__(self, halves: dict[int, Float64]) -> None:
+        super().__init__()
+        self.signals = [*halves]
+        self.unit = max(np.abs(half).max() for half in halves.values())  # they move in proportion
+        self.moved = nn.ParameterList(as_tensor(half / self.unit) for half in halves.values())
+
+    def halves(self) -> list[Tensor]:
+        return [half * self.unit for half in self.moved]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x @ torch.cat([part for half in self.halves() for part in (half[1:].flip(0), half)])
+
+
+class _Curve(nn.Module):
+    def __init__(self, values: Float64) -> None:
+        super().__init__()
+        self.values = nn.Parameter(as_tensor(values))
+
+    def forward(self, x: Tensor) -> Tensor:
+        zero, ends = x.new_zeros(1), torch.arange(1, CURVE_POINTS + 1).to(x)[:, None] / CURVE_POINTS
+        losses = -(self.values.diff(prepend=zero) * CURVE_POINTS).diff(append=zero)
+        return losses @ x[:, 0].clamp(-ends, ends)
 
 
 class StagedModule(nn.Module):
     """It has the methods of a `Stack` that the detector's trainer uses."""
 
-    ends: Tensor
-
-    def __init__(self, start: Staged) -> None:
+    def __init__(self, start: Sequence[Stage]) -> None:
         super().__init__()
-        self.start = start
-        # Each stage's weights move in proportion to their size.
-        self.units = [max(np.abs(taps.half).max() for taps in s.taps) for s in start.stages]
-        self.halves = nn.ModuleList(
-            nn.ParameterList(torch.tensor(taps.half / unit).float() for taps in stage.taps)
-            for stage, unit in zip(start.stages, self.units, strict=True)
-        )
-        self.curves = nn.ParameterList(torch.tensor(s.curve).float() for s in start.stages[:-1])
-        self.register_buffer(
-            "ends", torch.arange(1, CURVE_POINTS + 1)[:, None, None] / CURVE_POINTS
-        )
-
-    def _halves(self, number: int) -> list[Tensor]:
-        return [half * self.units[number] for half in self.halves[number].parameters()]
+        self.filters = [_Filter(stage.halves) for stage in start]
+        self.curves = [_Curve(stage.curve) for stage in start if stage.curve is not None]
+        network, own = staged(start), {Edges: iter(self.filters), Map: iter(self.curves)}
+        trained = {n: next(own[type(x)]) for n, x in enumerate(network.nodes) if type(x) in own}
+        self.graph = TorchNetwork(network, trained)
 
     def values(self, samples: Tensor, update_grids: bool = False) -> list[Tensor]:
-        signals, delays = [samples], self.start.delays
-        for number, stage in enumerate(self.start.stages):
-            y = samples.new_zeros(())
-            for taps, half in zip(stage.taps, self._halves(number), strict=True):
-                spare = delays[number + 1] - delays[taps.source] - taps.reach
-                x = signals[taps.source][:, spare : -spare or None]
-                y = y + _filtered(x, torch.cat([half[1:].flip(0), half]))
-            if stage.curve is not None:
-                slopes = self.curves[number].diff(prepend=y.new_zeros(1)) * CURVE_POINTS
-                losses = -slopes.diff(append=y.new_zeros(1))
-                y = torch.tensordot(losses, y.clamp(-self.ends, self.ends), 1)
-            signals.append(y)
-        return [signals[-1][..., None]]
+        return [self.graph(samples[..., None])]
 
     def export(self) -> Network:
-        curves = [*map(to_numpy, self.curves), None]
-        stages = []
-        for number, (stage, curve) in enumerate(zip(self.start.stages, curves, strict=True)):
-            halves = zip(stage.taps, self._halves(number), strict=True)
-            stages.append(Stage(tuple(Taps(t.source, to_numpy(h)) for t, h in halves), curve))
-        return Network((Staged(tuple(stages)),))
-
-
-def _filtered(x: Tensor, weights: Tensor) -> Tensor:
-    """By a banded matrix, which is far faster in torch than a convolution with one channel."""
-    width, count = x.shape[1], x.shape[1] - len(weights) + 1
-    if len(weights) == 1:
-        return x * weights
-    rows = nn.functional.pad(weights, (0, count)).repeat(count)[: count * width]
-    return x @ rows.view(count, width).T
+        halves = (
+            dict(zip(f.signals, map(to_numpy, f.halves()), strict=True)) for f in self.filters
+        )
+        curves = [*(to_numpy(curve.values) for curve in self.curves), None]
+        return staged([*map(Stage, halves, curves, strict=True)])

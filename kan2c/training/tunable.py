@@ -1,27 +1,20 @@
-"""A network as torch layers in which only the formulas move."""
+"""Edges as a torch module in which only the formulas move."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kan2c.ir.expression_trees import to_tree
 from kan2c.ir.functions import Function
-from kan2c.ir.layers import Affine, Columns, Edges, Layer, Network, Products, WithNormalised
+from kan2c.ir.nodes import Edges
 from kan2c.ir.terms import Formulas
 from kan2c.passes.search import usable
 from kan2c.support.arrays import Float64
 from kan2c.training.layers import to_numpy
-from kan2c.training.torch_models import apply_tree
+from kan2c.training.torch_network import as_tensor, in_torch
 
 _TABLE_POINTS = 129
-
-
-def as_tensor(values: Any) -> Tensor:
-    return torch.tensor(np.asarray(values), dtype=torch.float32)
 
 
 class _Family(nn.Module):
@@ -37,7 +30,7 @@ class _Family(nn.Module):
         unit: Float64,
     ) -> None:
         super().__init__()
-        self.tree = to_tree(function.expression)
+        self.function = in_torch(function)
         self.sources, self.targets = torch.tensor(sources), torch.tensor(targets)
         a, b, c, _ = parameters
         x = x[:64, sources]
@@ -62,7 +55,7 @@ class _Family(nn.Module):
         """On (columns, rows)."""
         a, b, c, d = self.current()[..., None]
         return y.index_add(
-            0, self.targets, c * apply_tree(self.tree, a * x.index_select(0, self.sources) + b) + d
+            0, self.targets, c * self.function(a * x.index_select(0, self.sources) + b) + d
         )
 
 
@@ -113,20 +106,20 @@ class TunedEdges(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         slopes, bias = self._changes()
+        x = x.T.contiguous()  # so that each family runs along rows
         y = torch.addmm((self.bias + bias)[:, None], (self.slopes + slopes).T, x)
         held = x.clamp(self.low, self.high)
         for family in self.families:
             y = family(held, y)
         if self.table is None:
-            return y
+            return y.T
         place = ((held - self.low) / (self.high - self.low + 1e-30) * (_TABLE_POINTS - 1)).T
         below = place.detach().nan_to_num().floor().clamp(max=_TABLE_POINTS - 2)
         rows = below.long() + _TABLE_POINTS * torch.arange(len(x))
         shares = torch.cat([1 - (place - below), place - below], dim=1)
         both = torch.cat([rows, rows + 1], dim=1)
-        return (
-            y
-            + nn.functional.embedding_bag(both, self.table, mode="sum", per_sample_weights=shares).T
+        return y.T + nn.functional.embedding_bag(
+            both, self.table, mode="sum", per_sample_weights=shares
         )
 
     def export(self) -> Edges:
@@ -144,32 +137,3 @@ class TunedEdges(nn.Module):
             for t in self.layer.terms
         ]
         return replace(self.layer, bias=self.layer.bias + bias, terms=tuple(terms))
-
-
-def _fixed(layer: Layer) -> Callable[[Tensor], Tensor]:
-    match layer:
-        case Affine(scale, offset):
-            return lambda x: x * as_tensor(scale[:, None]) + as_tensor(offset[:, None])
-        case Columns(_, kept):
-            return lambda x: x[kept.tolist()]
-        case WithNormalised(gain, bias, epsilon):
-            weights = as_tensor(gain), as_tensor(bias)
-            return lambda x: torch.cat(
-                [x, nn.functional.layer_norm(x.T, [len(x)], *weights, epsilon).T]
-            )
-        case Products(arities):
-            return lambda x: torch.stack(
-                [part.prod(dim=0) for part in torch.split(x, arities.tolist())]
-            )
-    raise NotImplementedError(type(layer))
-
-
-def tunable_layers(network: Network, x: Float64) -> list[Callable[[Tensor], Tensor]]:
-    """Each layer in torch, on (columns, rows)."""
-    stages: list[Callable[[Tensor], Tensor]] = []
-    with np.errstate(all="ignore"):
-        x = x[np.isfinite(network.evaluate(x)).all(axis=1)]
-        for layer in network.layers:
-            stages.append(TunedEdges(layer, x) if isinstance(layer, Edges) else _fixed(layer))
-            x = layer.evaluate(x)
-    return stages

@@ -1,6 +1,6 @@
 """A layer's edges, of whatever kind, as weighted sums of a few shapes on a fine grid.
 
-Edges that read the same value form a group: those of one input, or all taps of a window. A group's
+Edges that read the same value form a group: those of one input, or of all its lags. A group's
 shapes are its singular vectors, so the first few are the best that any few can be.
 """
 
@@ -15,7 +15,7 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 from kan2c.errors import require
-from kan2c.ir.layers import Edges
+from kan2c.ir.nodes import Edges
 from kan2c.ir.terms import Splines
 from kan2c.lower.integer.words import Span
 from kan2c.support.arrays import Float64, Indices
@@ -102,7 +102,7 @@ def expand(
     x: Float64,
     importance: Float64,
     *,
-    streams: bool,
+    groups: Indices,
     ranks_only: bool,
     evenness: float,
 ) -> tuple[Expansion, Span]:
@@ -111,7 +111,8 @@ def expand(
     `x` holds typical inputs, and `evenness` is the share of the density that ignores them. With
     `ranks_only`, only the order of the outputs matters, so what they have in common is dropped.
     """
-    members = [np.arange(layer.inputs)] if streams else list(np.arange(layer.inputs)[:, None])
+    order = groups.argsort(kind="stable")
+    members = np.split(order, np.bincount(groups).cumsum()[:-1])
     points = grid(_grid_points(layer, len(members)))
     positions = ((x - span.centre) / np.where(span.half, span.half, np.inf)).clip(-1, 1)
     constant, extremes = layer.bias.copy(), np.tile(layer.bias, (2, 1))
@@ -131,11 +132,12 @@ def expand(
         densities.append(density)
         factors.append(_factored(values - means, density, importance))
     rank = max(shapes.shape[1] for shapes, _ in factors)
+    padded = [np.pad(c, [(0, 0), (0, rank - c.shape[1]), (0, 0)]) for _, c in factors]
     expansion = Expansion(
-        np.zeros(layer.inputs, np.intp) if streams else np.arange(layer.inputs),
+        groups,
         np.array(densities),
         np.array([np.pad(s, [(0, 0), (0, rank - s.shape[1])]) for s, _ in factors]),
-        np.vstack([np.pad(c, [(0, 0), (0, rank - c.shape[1]), (0, 0)]) for _, c in factors]),
+        np.vstack(padded)[order.argsort()],
         constant - constant.mean() * ranks_only,
         importance,
     )

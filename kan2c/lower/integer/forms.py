@@ -13,10 +13,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kan2c.lower.integer.expansion import Expansion
-from kan2c.lower.integer.sums import Reader, Sums, Weights, whole
+from kan2c.lower.integer.sums import Sums, Weights, whole
 from kan2c.lower.integer.survey import Stage
 from kan2c.lower.integer.words import Builder, Span, Words
 from kan2c.program import integer_routines as routines
+from kan2c.program.cost import Instructions
 from kan2c.program.integer_kernels import LARGEST_NODE, Curves, ListedCurves, Shapes
 from kan2c.program.integer_routines import ONE, Width
 from kan2c.support.arrays import Float64, Indices, Int32
@@ -49,11 +50,12 @@ def _position_noise(segments: int) -> float:
 
 
 class Forms:
-    def __init__(self, stage: Stage, reader: Reader, target: Target) -> None:
+    def __init__(self, stage: Stage, target: Target) -> None:
         assert stage.expansion
-        self._full, self._streams = stage.expansion, stage.streams
-        self._sums = Sums(self._full.constant, self._full.importance, stage.span, reader)
-        self._target, self._outputs = target, len(self._full.constant)
+        self._full, self._is_window = stage.expansion, stage.is_window
+        self._sums = Sums(self._full.constant, self._full.importance, stage.span, stage.reader)
+        self._target, self._costs = target, Instructions(target)
+        self._outputs = len(self._full.constant)
         self._refitted = functools.cache(self._full.refitted)
         # Powers of two of nodes fill a register's look-up exactly.
         most = min(self._full.density.shape[1] // 4, 4096)
@@ -84,12 +86,12 @@ class Forms:
             inputs = int(kept.sum())
             if (size := 4 * inputs * (segments + 1) * self._outputs) > _MOST_TABLE_BYTES:
                 return
-            picking = self._target.packing(inputs) * (self._streams or not kept.all())
+            picking = self._costs.packing(inputs) * (self._is_window or not kept.all())
             text, rows = f"cubic pieces on {segments} segments", np.flatnonzero(kept)
             error = float(np.where(kept, misses, wholes).sum())
             yield Form(
                 text + self._dropped(inputs),
-                picking + self._target.curves(inputs, segments + 1, self._outputs),
+                picking + self._costs.curves(inputs, segments + 1, self._outputs),
                 size,
                 error,
                 functools.partial(self._build_curves, segments, rows, None),
@@ -98,7 +100,7 @@ class Forms:
             if 0 < (edges := int(listed.sum())) <= listed.size / 2:
                 yield Form(
                     f"{text}, for {edges:,} of {by_edge.size:,} edges",
-                    picking + self._target.listed_curves(inputs, segments + 1, edges),
+                    picking + self._costs.listed_curves(inputs, segments + 1, edges),
                     edges * (4 * segments + 5),
                     error + by_edge[rows][~listed].sum(),
                     functools.partial(self._build_curves, segments, rows, listed),
@@ -109,7 +111,7 @@ class Forms:
                 return
 
     def _dropped(self, inputs: int) -> str:
-        total, unit = len(self._full.groups), "taps" if self._streams else "inputs"
+        total, unit = len(self._full.groups), "taps" if self._is_window else "inputs"
         return f", from {inputs} of {total} {unit}" * (inputs < total)
 
     def _build_curves(
@@ -120,7 +122,7 @@ class Forms:
         if listed is not None:
             nodes *= listed[:, None, :, None]
         kind = Curves if listed is None else ListedCurves
-        return self._sums.curves(builder, builder.picked(x[kept]), nodes, kind)
+        return self._sums.curves(builder, builder.held(x[kept]), nodes, kind)
 
     def _matrices(self, expansion: Expansion, product: Product) -> Iterator[Form]:
         """With more and more of the terms, the most energetic first."""
@@ -143,7 +145,7 @@ class Forms:
         words = -(-count // fields)
         if product.slim and words % 2:
             return
-        cost = self._target.packing(count) + self._target.matrix(words, self._outputs, product)
+        cost = self._costs.packing(count) + self._costs.matrix(words, self._outputs, product)
         size = 4 * words * self._outputs
         text = f"a matrix of {32 // fields}-bit weights on "
         curves = expansion.shapes[pairs[:, 0], :, pairs[:, 1]]
@@ -155,7 +157,7 @@ class Forms:
             sizes = np.sqrt(expansion.energies[inputs, ranks])
             shapes, spans = self._shapes(segments, pairs, curves, which, sizes)
             lost, size = lost + miss, size + 4 * len(pairs) * (segments + 1)
-            cost += self._target.shapes(len(np.unique(groups)), segments + 1, len(pairs))
+            cost += self._costs.shapes(len(np.unique(groups)), segments + 1, len(pairs))
             text += f"{count} terms of {len(pairs)} shared shapes of {segments} segments"
         text += self._dropped(len(np.unique(inputs)))
 
@@ -167,17 +169,18 @@ class Forms:
             x = x[inputs]
             if shapes is not None:
                 _, firsts, sources = np.unique(groups, return_index=True, return_inverse=True)
-                read = builder.picked(replace(x[firsts], lags=None))
+                lags = x.places * [0, 0, self._is_window]  # a step's shapes serve every lag
+                read = builder.held(replace(x, places=x.places - lags)[firsts])
                 sources = sources[np.unique(which, return_index=True)[1]]
                 locate = routines.locate(read.width, shapes.shape[1] - 1)
-                vector = builder.append(Shapes(read.vector, locate, sources, shapes))
-                x = Words(vector, which, _SHAPE_WIDTH, spans[which], x.lags)
-            return quantised(biased, x.width.bits).build(builder, x)
+                x = builder.add(Shapes(read.vector, locate, sources, shapes), _SHAPE_WIDTH, spans)
+                x = Words(x.places[which] + lags, spans[which])
+            return quantised(biased, builder.bits_of(x)).build(builder, x)
 
         for biased in (True, False) if self._sums.reader == "argmax" else (True,):
             yield Form(
                 text + ", without a bias" * (not biased),
-                cost + self._target.matrix(1, self._outputs, SHORTS) * biased,
+                cost + self._costs.matrix(1, self._outputs, SHORTS) * biased,
                 size + 4 * self._outputs * biased,
                 lost + quantised(biased, 32 // fields).error,
                 functools.partial(build, biased),

@@ -1,24 +1,29 @@
 """Turns a surveyed network, with a form for each layer of edges, into an integer program."""
 
 import math
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import assert_never
 
 import numpy as np
 
 from kan2c.errors import require
-from kan2c.ir.layers import Affine, Columns, Edges, Products, WithNormalised
-from kan2c.ir.model import Autoencoder, Detector, Model
-from kan2c.ir.staged import Staged
-from kan2c.lower.integer.cascade import cascade
+from kan2c.ir.model import Model
+from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce
+from kan2c.lower.building import places_in
+from kan2c.lower.filters import fold_taps
 from kan2c.lower.integer.forms import Form
-from kan2c.lower.integer.survey import Stage
-from kan2c.lower.integer.words import CODE, Builder, Span, Words
+from kan2c.lower.integer.lookups import looked_up
+from kan2c.lower.integer.sums import Sums
+from kan2c.lower.integer.survey import Stage, in_place
+from kan2c.lower.integer.words import CODE, Builder, Held, Span, Words
 from kan2c.program import integer_routines as routines
 from kan2c.program.integer_kernels import LARGEST_NODE, Curves, Matrix, Pack, Standardise
 from kan2c.program.integer_routines import CODE_BITS, Width
+from kan2c.program.kernel import Vector
 from kan2c.program.kernels import Multiply, Select
-from kan2c.program.program import Kernel, Program, Scaling, Vector
+from kan2c.program.program import Program, Scaling
 
 _MOST_NORMALISED = 1 << 14
 
@@ -26,50 +31,57 @@ _MOST_NORMALISED = 1 << 14
 def lower(
     model: Model, span: Span, precision: str, stages: list[Stage], forms: Iterable[Form]
 ) -> Program:
-    inputs, width = model.network.inputs, Width(np.iinfo(precision).bits, within=True)
-    x = Words(Vector(0, inputs), np.arange(inputs), width, span)
-    if isinstance(model.task, Detector):
-        x = Words(Vector(0, 1), 0 * x.columns, width, span, lags=x.columns[::-1])
-    reads = _scaling(x, precision)
-    builder, chosen = Builder(), iter(forms)
-    owners: list[int] = []
-    for number, stage in enumerate(stages):
-        match stage.layer:
-            case Edges():
-                x = next(chosen).build(builder, x)
-            case Affine(scale, offset):
-                x = replace(x, span=x.span.scaled(scale, offset))
-            case Columns(_, kept):
-                x = x[kept]
-            case Staged():
-                x = cascade(builder, x, stage.layer)
-            case Products():
-                x = builder.rescaled(_products(builder, x, stage.layer), stage.span)
-            case WithNormalised():
-                x = builder.rescaled(_normalised(builder, x, stage.layer, stage.span), stage.span)
-        if number + 1 == len(stages):
-            if model.task and not isinstance(stage.layer, Edges | Staged):
-                x = builder.rescaled(x, x.span.around_zero(common=True))
-            x = builder.picked(x)
-        owners += [number] * (len(builder.kernels) - len(owners))
+    network, chosen = model.network, iter(forms)
+    builder = Builder(model, Width(np.iinfo(precision).bits, within=True))
+    values = [Words(places_in(builder.vectors[0]), span[:: network.window])]
+    for builder.node, (node, stage) in enumerate(zip(network.nodes, stages, strict=True)):
+        values.append(_lowered(builder, node, [values[n] for n in node.sources], stage, chosen))
+    y = values[-1]
+    if model.task.decision and not isinstance(network.nodes[-1], Edges):
+        y = builder.rescaled(y, y.span.around_zero(common=True))
+    reads = _scaling(builder.held(values[0]), precision)
     # An encoder's symbols are what the decoder takes. Of the scores, only the order matters.
-    writes = reads if isinstance(model.task, Autoencoder) else _scaling(x, "int32")
-    kernels, writes = _without_dead_sums(builder.kernels), replace(writes, type="int32")
-    return Program(inputs, kernels, tuple(owners), reads, writes, isinstance(model.task, Detector))
+    writes = reads if model.task.encodes else _scaling(builder.held(y), "int32")
+    program = replace(builder.program(y.places), reads=reads, writes=replace(writes, type="int32"))
+    return fold_taps(_without_dead_sums(program))
 
 
-def _without_dead_sums(kernels: list[Kernel]) -> tuple[Kernel, ...]:
+def _lowered(
+    builder: Builder, node: Node, sources: list[Words], stage: Stage, chosen: Iterator[Form]
+) -> Words:
+    match node:
+        case Gather():
+            return Words.gathered(node, sources)
+        case Map():
+            return in_place(node, sources) or looked_up(builder, node, sources[0], stage.span)
+        case Edges():
+            if stage.expansion or not node.base:
+                return next(chosen).build(builder, sources[0])
+            sums = Sums(node.bias, np.ones(node.outputs), stage.span, stage.reader)
+            return sums.filter(builder, sources[0], node.base.weights)
+        case Reduce():
+            return builder.rescaled(_products(builder, sources[0], node), stage.span)
+        case Normalise():
+            return builder.rescaled(_normalised(builder, sources[0], node, stage.span), stage.span)
+        case _:
+            assert_never(node)
+
+
+def _without_dead_sums(program: Program) -> Program:
     """A layer that drops inputs spares the one before it those outputs."""
-    for number, reader in enumerate(kernels[1:]):
-        sums = kernels[number]
-        if isinstance(sums, Curves | Matrix) and isinstance(reader, Select | Pack):
+    kernels = [*program.kernels]
+    readers = Counter(source for kernel in kernels for source in kernel.sources())
+    for number, reader in enumerate(kernels):
+        source = reader.x.number
+        sums, is_sole = kernels[source - 1], source and readers[reader.x] == 1
+        if is_sole and isinstance(sums, Curves | Matrix) and isinstance(reader, Select | Pack):
             read, columns = np.unique(reader.columns, return_inverse=True)
-            kernels[number] = sums.only(read)
-            kernels[number + 1] = replace(reader, x=Vector(number + 1, len(read)), columns=columns)
-    return tuple(kernels)
+            kernels[source - 1] = sums.only(read)
+            kernels[number] = replace(reader, x=Vector(source, len(read)), columns=columns)
+    return replace(program, kernels=tuple(kernels))
 
 
-def _scaling(x: Words, type: str) -> Scaling:
+def _scaling(x: Held, type: str) -> Scaling:
     both = np.array([x.step, x.span.centre])
     require(
         (np.abs(both) < 1e37).all() and (np.abs(x.step) > 1e-37).all(),
@@ -79,26 +91,23 @@ def _scaling(x: Words, type: str) -> Scaling:
     return Scaling(type, *(both[:, :1] if common else both).astype(np.float32))
 
 
-def _products(builder: Builder, x: Words, layer: Products) -> Words:
-    x = builder.rescaled(x, x.span.around_zero())
+def _products(builder: Builder, words: Words, layer: Reduce) -> Words:
+    x = builder.held(builder.rescaled(words, words.span.around_zero()))
     sizes = layer.evaluate(x.span.half[None])[0]
     kernel = Multiply(x.vector, layer.arities, routines.PRODUCT)
     return builder.add(kernel, CODE, Span(0 * sizes, sizes))
 
 
-def _normalised(builder: Builder, x: Words, layer: WithNormalised, wanted: Span) -> Words:
-    n, ends = layer.inputs, x.span.centre + np.outer([-1, 1], x.span.half)
+def _normalised(builder: Builder, words: Words, layer: Normalise, wanted: Span) -> Words:
+    n, ends = layer.outputs, words.span.centre + np.outer([-1, 1], words.span.half)
     require(
         n <= _MOST_NORMALISED, f"an integer layer norm takes at most {_MOST_NORMALISED} inputs."
     )
-    x = builder.rescaled(x, Span.between(np.full(n, ends.min()), np.full(n, ends.max())))
+    common = Span.between(np.full(n, ends.min()), np.full(n, ends.max()))
+    x = builder.held(builder.rescaled(words, common))
     floor = int(np.clip(layer.epsilon * (n / x.step.mean()) ** 2, 1, 2**60))
-    reach = (np.abs(wanted.centre[n:] - layer.bias) + wanted.half[n:]) / np.abs(layer.gain).clip(
-        1e-30
-    )
+    reach = (np.abs(wanted.centre - layer.bias) + wanted.half) / np.abs(layer.gain).clip(1e-30)
     unit = int(LARGEST_NODE / np.clip(reach[layer.gain != 0].max(initial=1), 1, math.sqrt(n)))
-    span = Span(  # the kernel rounds down
-        np.concatenate([x.span.centre, layer.bias + layer.gain / unit / 2]),
-        np.concatenate([x.span.half, layer.gain * 2 ** (CODE_BITS - 1) / unit]),
-    )
+    # The kernel rounds down.
+    span = Span(layer.bias + layer.gain / unit / 2, layer.gain * 2 ** (CODE_BITS - 1) / unit)
     return builder.add(Standardise(x.vector, floor, unit), Width(CODE_BITS, within=False), span)

@@ -6,10 +6,19 @@ from typing import Literal
 
 import numpy as np
 
-from kan2c.lower.integer.words import Builder, Span, Words
+from kan2c.lower.filters import make_filter
+from kan2c.lower.integer.words import Builder, Held, Span, Words
 from kan2c.program import integer_routines as routines
-from kan2c.program.integer_kernels import LARGEST_NODE, LARGEST_SUM, Curves, Matrix, curve_bounds
+from kan2c.program.integer_kernels import (
+    LARGEST_NODE,
+    LARGEST_SUM,
+    Curves,
+    Matrix,
+    check_bound,
+    curve_bounds,
+)
 from kan2c.program.integer_routines import CODE_BITS, ONE, Width
+from kan2c.program.stream_kernels import Filter
 from kan2c.support.arrays import Float64, Int32
 from kan2c.toolchain.targets import Product
 
@@ -71,7 +80,7 @@ class Sums:
         gains = limits if self.reader == "values" else np.full_like(limits, limits.min())
         return gains, Width(32, within=True), Span(self._centre, 2**31 / gains)
 
-    def curves(self, builder: Builder, x: Words, nodes: Float64, kind: type[Curves]) -> Words:
+    def curves(self, builder: Builder, x: Held, nodes: Float64, kind: type[Curves]) -> Words:
         nodes[..., 0] += nodes[..., 1] * routines.rounded_down(x.width, nodes.shape[1] - 1)
         middles = (nodes[..., 0].min(axis=1) + nodes[..., 0].max(axis=1)) / 2
         nodes[..., 0] -= middles[:, None]
@@ -86,6 +95,23 @@ class Sums:
         locate = routines.locate(x.width, nodes.shape[1] - 1)
         table = whole(nodes * gains[:, None] / ONE)
         return builder.add(kind(x.vector, whole(start * gains), locate, table), width, span)
+
+    def filter(self, builder: Builder, x: Words, weights: Float64) -> Words:
+        """Here `constant` is the layer's own bias."""
+        largest = 1 << Filter.BITS - 1
+        start = self.constant + x.span.centre @ weights - self._centre
+        weights = weights * x.span.half[:, None] / largest
+        reach = largest * np.abs(weights).sum(axis=0) + np.abs(start)
+        gains, width, span = self._gains(
+            np.minimum(
+                _within(LARGEST_NODE, np.abs(weights).max(axis=0)),
+                _within(LARGEST_SUM - largest * len(weights), reach),
+            )
+        )
+        parts = whole(start * gains), whole(weights * gains), routines.TAP
+        kernel = make_filter(builder, x.places, *parts, lambda v: builder.coded(v, Filter.BITS))
+        check_bound(kernel.bound, LARGEST_SUM, "a filter's sum")
+        return builder.add(kernel, width, span)
 
     def weights(
         self, coefficients: Float64, shapes: Span, source_bits: int, product: Product, biased: bool

@@ -1,14 +1,22 @@
-"""What the words between kernels stand for, and the list of kernels that grows as they are read."""
+"""What the words between integer kernels stand for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from kan2c.ir.model import Model
+from kan2c.ir.nodes import Gather
+from kan2c.lower import building
+from kan2c.lower.building import Places, places_in
 from kan2c.program import integer_routines as routines
-from kan2c.program.integer_kernels import LARGEST_NODE, Pack, Window
+from kan2c.program.arithmetic import Routine
+from kan2c.program.integer_kernels import LARGEST_NODE, Pack
 from kan2c.program.integer_routines import CODE_BITS, Width
+from kan2c.program.kernel import Vector
 from kan2c.program.kernels import Columnwise, Select
-from kan2c.program.program import Kernel, Vector
+from kan2c.program.program import AnyKernel
+from kan2c.program.stream_kernels import Window
 from kan2c.support.arrays import Float64, Indices
 
 CODE = Width(CODE_BITS, within=True)
@@ -26,7 +34,7 @@ class Span:
     def between(cls, low: Float64, high: Float64) -> Span:
         return cls((low + high) / 2, (high - low) / 2)
 
-    def __getitem__(self, columns: Indices) -> Span:
+    def __getitem__(self, columns: Indices | slice) -> Span:
         return Span(self.centre[columns], self.half[columns])
 
     def scaled(self, scale: Float64, offset: Float64) -> Span:
@@ -39,54 +47,70 @@ class Span:
 
 @dataclass(frozen=True, eq=False)
 class Words:
-    """A layer's inputs, as columns of a vector. No kernel has picked them out yet."""
+    """A node's value. No kernel has picked its columns out yet."""
 
-    vector: Vector
-    columns: Indices
-    width: Width
+    places: Places
     span: Span
-    lags: Indices | None = None  # in a stream: how many rows ago each was
 
     def __getitem__(self, kept: Indices) -> Words:
-        lags = None if self.lags is None else self.lags[kept]
-        return replace(self, columns=self.columns[kept], span=self.span[kept], lags=lags)
+        return Words(self.places[kept], self.span[kept])
+
+    @staticmethod
+    def gathered(node: Gather, sources: list[Words]) -> Words:
+        centres, halves = [x.span.centre for x in sources], [x.span.half for x in sources]
+        places = building.gathered(node, [x.places for x in sources])
+        return Words(places, Span(node.pick(centres), node.pick(halves)))
+
+
+class Held(NamedTuple):
+    """Words in a vector of their own."""
+
+    vector: Vector
+    width: Width
+    span: Span
 
     @property
     def step(self) -> Float64:
         return np.asarray(self.span.half / 2.0 ** (self.width.bits - 1))
 
 
-class Builder:
-    def __init__(self) -> None:
-        self.kernels: list[Kernel] = []
+class Builder(building.Builder):
+    def __init__(self, model: Model, inputs: Width) -> None:
+        super().__init__(model)
+        self._widths = {0: inputs}
 
-    def add(self, kernel: Kernel, width: Width, span: Span) -> Words:
-        return Words(self.append(kernel), np.arange(kernel.width), width, span)
+    def add(self, kernel: AnyKernel, width: Width, span: Span) -> Words:
+        self._widths[len(self.vectors)] = width
+        return Words(places_in(self.append(kernel)), span)
 
-    def append(self, kernel: Kernel) -> Vector:
-        self.kernels.append(kernel)
-        return Vector(len(self.kernels), kernel.width)
+    def width_of(self, x: Vector) -> Width:
+        if x.number and isinstance(kernel := self.kernels[x.number - 1], Select):
+            return self.width_of(kernel.x)
+        return self._widths.get(x.number, CODE)
+
+    def bits_of(self, x: Words) -> int:
+        """Of the words that `packed` narrows."""
+        return self.width_of(only).bits if (only := self.only_vector(x.places)) else CODE_BITS
+
+    def coded(self, x: Vector, bits: int = CODE_BITS) -> Routine:
+        return routines.feature(self.width_of(x), bits, signed=True)
+
+    def held(self, x: Words) -> Held:
+        return Held(vector := self.picked(x.places), self.width_of(vector), x.span)
 
     def packed(self, x: Words, fields: int, bits: int, signed: bool) -> Vector:
         """The last word is filled up with repeats."""
-        x = x[np.minimum(np.arange(-(-len(x.columns) // fields) * fields), len(x.columns) - 1)]
-        parts = routines.feature(x.width, bits, signed), routines.join(fields, signed), x.columns
-        if x.lags is None:
-            return self.append(Pack(x.vector, *parts))
-        return self.append(Window(x.vector, *parts, x.lags))
+        places = x.places if self.only_vector(x.places) else places_in(self.picked(x.places))
+        numbers, columns, lags = np.pad(places, [(0, -len(places) % fields), (0, 0)], "edge").T
+        source, join = self.vectors[numbers[0]], routines.join(fields, signed)
+        feature = routines.feature(self.width_of(source), bits, signed)
+        if lags.any():
+            return self.append(Window(self.line(source, feature), join, columns, lags))
+        return self.append(Pack(source, feature, join, columns))
 
-    def picked(self, x: Words) -> Words:
-        """In a vector of their own."""
-        columns = np.arange(len(x.columns))
-        if x.lags is not None:
-            return Words(self.packed(x, 1, CODE_BITS, signed=True), columns, CODE, x.span)
-        if np.array_equal(x.columns, np.arange(x.vector.width)):
-            return x
-        return self.add(Select(x.vector, x.columns), x.width, x.span)
-
-    def rescaled(self, x: Words, wanted: Span) -> Words:
+    def rescaled(self, words: Words, wanted: Span) -> Words:
         """Codes for about the `wanted` span; the result says which exactly."""
-        x = self.picked(x)
+        x = self.held(words)
         half = np.maximum(wanted.half, np.abs(x.span.half) / _MOST_ZOOM)
         zoom, shift = x.span.half / half, (x.span.centre - wanted.centre) / half
         bits = max(0, int(np.log2(LARGEST_NODE / max(1, np.abs([zoom, shift]).max()))))

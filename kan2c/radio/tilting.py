@@ -4,15 +4,17 @@ Some of the noise is always left alone, which bounds the weights. So an estimate
 any receiver, and precise for one that errs roughly where a good one would.
 """
 
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from kan2c.ir.model import Autoencoder, Detector, Model
-from kan2c.radio.blocks import BlockLink
-from kan2c.radio.ftn import FtnLink, padded_for, wrapped
-from kan2c.support.arrays import Float32, Float64
+from kan2c.radio.link import Trials, padded_for, wrapped
+from kan2c.support.arrays import Float32
+
+if TYPE_CHECKING:
+    from kan2c.radio.blocks import BlockLink
+    from kan2c.radio.ftn import FtnLink
 
 # How much of the decided symbol's pulse the noise cancels, each equally often.
 _FADES = np.array([0, 0, 0.6, 0.8, 0.9, 1.0, 1.0, 1.0])
@@ -20,29 +22,7 @@ _UNTILTED = 0.125
 _TILE_VALUES = 1 << 18
 
 
-@dataclass(frozen=True, eq=False)
-class Trials:
-    truth: np.ndarray  # bits or messages
-    weights: Float64  # the mean of weight * wrong estimates the error rate
-    noise: Float32  # (trials, inputs); for a detector, the whole window
-    block: tuple[BlockLink, Float32] | None  # with the gain on its codeword
-
-    def heard(self, codebook: np.ndarray | None) -> Float32:
-        if self.block is None or codebook is None:
-            return self.noise
-        link, gain = self.block
-        return link.heard(gain, self.noise, codebook[self.truth])
-
-
-def tilted(model: Model, rng: np.random.Generator, ebn0_db: float, count: int) -> Trials:
-    if isinstance(model.link, FtnLink) and isinstance(model.task, Detector):
-        return _symbols(model.link, model.network.inputs, model.task.delay, rng, ebn0_db, count)
-    assert isinstance(model.link, BlockLink)
-    assert isinstance(model.task, Autoencoder)
-    return _blocks(model.link, model.task.codebook.astype(np.float32), rng, ebn0_db, count)
-
-
-def _symbols(
+def symbols(
     link: FtnLink, window: int, delay: int, rng: np.random.Generator, ebn0_db: float, count: int
 ) -> Trials:
     seed = rng.integers(2**63)
@@ -60,11 +40,11 @@ def _symbols(
     with np.errstate(over="ignore"):
         ratios = np.exp(-_FADES * (along[:, None] + _FADES / 2) / variance)
     windows = sliding_window_view(padded_for(heard, window, delay), window)
-    faded = windows - np.outer(signs * fades, pulse)
-    return Trials(bits, 1 / ratios.mean(axis=1), faded.astype(np.float32), None)
+    faded = (windows - np.outer(signs * fades, pulse)).astype(np.float32)
+    return Trials(bits, 1 / ratios.mean(axis=1), lambda _: faded)
 
 
-def _blocks(
+def blocks(
     link: BlockLink, codebook: Float32, rng: np.random.Generator, ebn0_db: float, count: int
 ) -> Trials:
     """The noise goes halfway to a rival, picked by Chernoff's bound on mistaking the two."""
@@ -99,7 +79,7 @@ def _blocks(
         exponents[itself] = -np.inf
         ratios = _exp(exponents).sum(axis=1) / odds[:, -1]
         weights[tile] = 1 / (_UNTILTED + (1 - _UNTILTED) * ratios)
-    return Trials(messages, weights, noise, (link, gain))
+    return Trials(messages, weights, lambda own: link.heard(gain, noise, np.asarray(own)[messages]))
 
 
 def _exp(exponents: Float32) -> Float32:

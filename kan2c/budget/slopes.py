@@ -1,0 +1,41 @@
+"""How much each value of a network matters to its outputs."""
+
+import numpy as np
+
+from kan2c.errors import require
+from kan2c.ir.network import Network
+from kan2c.ir.nodes import Edges, Gather
+from kan2c.support.arrays import Float64
+
+_SLOPE_ROWS = 32
+
+
+def seen_values(network: Network, x: Float64 | None, most: int = 2**21) -> list[Float64]:
+    """Some rows of each value, as `Network.values` takes them. The input's are its newest step."""
+    seen = [np.zeros((1, 0)) if x is None else network.steps(x)[:, -1], *network.values(x, most)]
+    seen = [y[(np.abs(y) < 1e30).all(axis=1)] for y in seen]
+    require(all(map(len, seen)), "the model gives NaN on every sample; give it data that it takes.")
+    return seen
+
+
+def importances(network: Network, seen: list[Float64], of_outputs: Float64) -> list[Float64]:
+    """For each column of each value: the mean squared slope of the outputs, so weighted."""
+    totals = [*map(np.zeros, network.widths[:-1]), of_outputs]
+    for value, node in reversed([*enumerate(network.nodes, 1)]):
+        after, source = totals[value], node.sources[0]
+        if isinstance(node, Gather):
+            for part, source in enumerate(node.sources):
+                np.add.at(totals[source], node.columns[own := node.parts == part], after[own])
+        elif source:  # nothing is chosen for the input, which may be very wide
+            x = seen[source]
+            steps = 1e-3 * np.ptp(x, axis=0) + 1e-9 * np.abs(x).max(axis=0) + 1e-30
+            x = x[:: max(1, len(x) // _SLOPE_ROWS)]
+            with np.errstate(all="ignore"):
+                if isinstance(node, Edges):
+                    moves = iter((node.edge_values(x + steps) - node.edge_values(x)).swapaxes(0, 1))
+                else:
+                    moves = (node.evaluate(x + step) - node.evaluate(x) for step in np.diag(steps))
+                squares = np.array([np.nan_to_num(m**2, posinf=0).mean(0) @ after for m in moves])
+            # A slope of zero on a few rows does not show that a node never matters.
+            totals[source] += (squares.clip(1e-6 * squares.max()) / steps**2).clip(1e-60, 1e60)
+    return [total.clip(1e-60) for total in totals]

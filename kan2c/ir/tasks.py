@@ -1,0 +1,186 @@
+"""What a network is for. A task names its entry points, shapes their inputs, and makes decisions.
+
+This imports no network, so that a compiled folder opens quickly.
+"""
+
+import functools
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from kan2c.errors import require
+from kan2c.support.arrays import Float64
+
+if TYPE_CHECKING:
+    from kan2c.ir.network import Network
+
+
+@dataclass(frozen=True)
+class Task:
+    """Plain values: a row in, a row out."""
+
+    name: ClassVar[str] = "values"
+    template: ClassVar[str | None] = None  # of its C, its header and its NumPy
+    calls: ClassVar[tuple[str, ...]] = ("run",)  # that take its signal; the main one first
+    decision: ClassVar[Literal["sign", "argmax"] | None] = None  # by which it is judged
+    unit: ClassVar[str] = "rows"
+    streams: ClassVar[bool] = False
+    encodes: ClassVar[bool] = False
+    usage: ClassVar[tuple[str, str]] = (
+        "{m}_input_t x[{inputs}]; {m}_output_t y[{outputs}]; {m}_run(x, y);",
+        "y = {m}.run(x)",
+    )
+
+    @classmethod
+    def entry_points(cls) -> list[str]:
+        return [*dict.fromkeys(["run", *cls.calls]), *["encode"] * cls.encodes]
+
+    @classmethod
+    def signal(cls, rows: np.ndarray, channels: int) -> np.ndarray:
+        """What its calls take, from rows of probes."""
+        return rows
+
+    @property
+    def facts(self) -> dict[str, int]:
+        """What files record of it, besides its name."""
+        return {}
+
+    @property
+    def codebook(self) -> Float64 | None:
+        return None
+
+    @property
+    def scales(self) -> int | None:
+        """How many scales integer inputs share, with zero at zero; None for a range each."""
+        return None
+
+    def adopt(self, network: Network) -> Network:
+        """The network as this task runs it."""
+        require(network.window == 1, "a network with lags must be a stream or a detector.")
+        return network
+
+    def networks(self, network: Network) -> dict[str, Network]:
+        return {"network": network}
+
+    def with_networks(self, networks: dict[str, Network]) -> tuple[Task, Network]:
+        return self, networks["network"]
+
+    def exact(self, network: Network, signal: np.ndarray) -> np.ndarray:
+        """What the main call should give for each row, or each whole window, in float64."""
+        return network.evaluate(signal)
+
+
+@dataclass(frozen=True)
+class Stream(Task):
+    """Each step gives the network's value on the window that ends there."""
+
+    channels: int = 1
+
+    name, template, unit, streams = "stream", "stream", "steps", True
+    calls: ClassVar[tuple[str, ...]] = ("process",)
+    usage = (
+        "{m}_state_t state; {m}_init(&state); {m}_process(&state, x, y, steps);",
+        "y = {m}.process(x)",
+    )
+
+    @classmethod
+    def signal(cls, rows: np.ndarray, channels: int) -> np.ndarray:
+        """Each row's newest step."""
+        return np.ascontiguousarray(rows.reshape(len(rows), channels, -1)[..., -1])
+
+    @property
+    def facts(self) -> dict[str, int]:
+        return {"channels": self.channels}
+
+    @property
+    def scales(self) -> int:
+        return self.channels
+
+    def adopt(self, network: Network) -> Network:
+        return network.streamed(self.channels)
+
+    def exact(self, network: Network, signal: np.ndarray) -> np.ndarray:
+        return network.evaluate_stream(signal)
+
+
+@dataclass(frozen=True)
+class Detector(Stream):
+    """The network maps a window of samples to log P(bit 0) / P(bit 1)."""
+
+    channels: int = field(default=1, init=False)
+    delay: int = 0  # samples from the decided one to the newest
+
+    name, template, decision, unit = "detector", "detector", "sign", "symbols"
+    calls = ("detect", "detect_soft")
+    usage = (
+        "{m}_state_t state; {m}_init(&state); {m}_detect(&state, samples, bits, count);",
+        "bits = {m}.detect(samples)",
+    )
+
+    @classmethod
+    def signal(cls, rows: np.ndarray, channels: int) -> np.ndarray:
+        return super().signal(rows, 1)[:, 0]
+
+    @property
+    def facts(self) -> dict[str, int]:
+        return {"delay": self.delay}
+
+    def adopt(self, network: Network) -> Network:
+        inputs, outputs = network.inputs, network.outputs
+        require(outputs == 1, f"a detector has one output, and this model has {outputs}.")
+        require(0 <= self.delay < inputs, f"the delay must be from 0 to {inputs - 1}.")
+        return super().adopt(network)
+
+    def exact(self, network: Network, signal: np.ndarray) -> np.ndarray:
+        return super().exact(network, signal)[:, 0] < 0
+
+
+@dataclass(frozen=True)
+class Classifier(Task):
+    """The answer is the first of the network's largest outputs."""
+
+    name, template, calls = "classifier", "classifier", ("decode",)
+    decision, unit = "argmax", "blocks"
+    usage = ("{m}_input_t x[{inputs}]; uint32_t label = {m}_decode(x);", "labels = {m}.decode(x)")
+
+    def adopt(self, network: Network) -> Network:
+        require(network.outputs > 1, "a classifier has an output for each class, and this has one.")
+        return super().adopt(network)
+
+    def exact(self, network: Network, signal: np.ndarray) -> np.ndarray:
+        return network.classify(signal)
+
+
+@dataclass(frozen=True)
+class Autoencoder(Classifier):
+    encoder: Network  # takes a one-hot message
+
+    name, encodes = "autoencoder", True
+    usage = (
+        "{m}_encode(message, symbols); message = {m}_decode(received);",
+        "messages = {m}.decode({m}.encode(messages))",
+    )
+
+    @functools.cached_property
+    def codebook(self) -> Float64:
+        """(messages, n), scaled to a mean power of 1 for each complex symbol."""
+        codewords = self.encoder.evaluate_one_hot()
+        power = 2 * np.mean(codewords**2)
+        require(0 < power < np.inf, "the encoder gives no finite, non-zero codewords.")
+        return np.asarray(codewords / np.sqrt(power))
+
+    @property
+    def scales(self) -> int:
+        return 1
+
+    def networks(self, network: Network) -> dict[str, Network]:
+        return {"encoder": self.encoder, "decoder": network}
+
+    def with_networks(self, networks: dict[str, Network]) -> tuple[Task, Network]:
+        return Autoencoder(networks["encoder"]), networks["decoder"]
+
+
+TASKS: dict[Any, type[Task]] = {
+    task.name: task for task in (Task, Stream, Detector, Classifier, Autoencoder)
+}

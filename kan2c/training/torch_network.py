@@ -1,0 +1,143 @@
+"""A network as plain torch operations."""
+
+import collections
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, assert_never
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from kan2c.ir.expression_trees import to_tree
+from kan2c.ir.functions import ACTIVATIONS, Function
+from kan2c.ir.network import Network
+from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce
+from kan2c.ir.pieces import Pieces
+from kan2c.ir.terms import Features, Formulas, Splines, Term
+from kan2c.training.layers import spline_basis
+
+Forward = Callable[[Tensor], Tensor]
+
+
+def as_tensor(values: Any, device: torch.device | None = None) -> Tensor:
+    return torch.tensor(np.asarray(values), dtype=torch.float32, device=device)
+
+
+class TorchNetwork(nn.Module):
+    """From (rows, steps, channels) to (rows, whole windows, outputs).
+
+    A module in `trained` stands in for the node with its number. The other nodes are fixed.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        trained: Mapping[int, nn.Module] | None = None,
+        device: torch.device | None = None,
+    ) -> None:
+        super().__init__()
+        trained = trained or {}
+        self.network, self.trained = network, nn.ModuleList(trained.values())
+        on = functools.partial(as_tensor, device=device)
+        self._nodes = [trained.get(n) or _node(node, on) for n, node in enumerate(network.nodes)]
+
+    def forward(self, steps: Tensor) -> Tensor:
+        values = self.network.walk(steps, lambda number, x: self._nodes[number](x), torch)
+        y: Tensor = collections.deque(values, 1)[0]
+        return y
+
+
+def in_torch(function: Function) -> Forward:
+    if function.expression == ACTIVATIONS["relu"].expression:
+        return torch.relu
+    if function.expression.is_number:
+        return lambda x: torch.full_like(x, float(function.expression))
+    return functools.partial(_applied, to_tree(function.expression))
+
+
+def _applied(tree: Any, x: Tensor) -> Any:
+    if not isinstance(tree, list):
+        return x if tree == "x" else tree
+    head, *arguments = tree[0], *(_applied(part, x) for part in tree[1:])
+    if head == "if_less":
+        return torch.where(arguments[0] < arguments[1], *arguments[2:])
+    if head in ("min", "max"):
+        clamp = torch.clamp_max if head == "min" else torch.clamp_min
+        return functools.reduce(clamp, sorted(arguments, key=lambda a: isinstance(a, float)))
+    if head in ("add", "mul", "pow"):
+        return functools.reduce(getattr(operator, head), arguments)
+    return getattr(torch, head)(*arguments)
+
+
+def _node(node: Node, on: Callable[[Any], Tensor]) -> Forward:
+    match node:
+        case Gather():
+            return nn.Identity()  # `walk` does it
+        case Edges():
+            bias, terms = on(node.bias), [_term(t, on) for t in node.terms if t.present().any()]
+            if not terms:
+                return lambda x: bias.repeat(len(x), 1)
+            return lambda x: functools.reduce(Tensor.add_, (term(x) for term in terms)).add_(bias)
+        case Map():
+            function, scale, offset = in_torch(node.function), on(node.scale), on(node.offset)
+            return lambda x: function(x) * scale + offset
+        case Reduce(arities):
+            return lambda x: torch.stack(
+                [p.prod(1) for p in torch.split(x, arities.tolist(), 1)], 1
+            )
+        case Normalise():
+            weights = on(node.gain), on(node.bias)
+            return lambda x: nn.functional.layer_norm(x, [node.outputs], *weights, node.epsilon)
+        case _:
+            assert_never(node)
+
+
+def _term(term: Term, on: Callable[[Any], Tensor]) -> Forward:
+    match term:
+        case Splines():
+            knots, weights = on(term.knots), on(term.coefficients).flatten(0, 1)
+            return lambda x: spline_basis(x, knots, term.degree).flatten(1) @ weights
+        case Features():
+            function, weights = in_torch(term.function), on(term.coefficients).flatten(0, 1)
+            centres, widths = on(term.centres), on(term.widths)
+            if term.is_base:
+                return lambda x: function(x) @ weights
+            return lambda x: function((x[..., None] - centres) / widths).flatten(1) @ weights
+        case Formulas():
+            return _formulas(term, on)
+        case Pieces():
+            return _pieces(term, on)
+        case _:
+            assert_never(term)
+
+
+def _formulas(term: Formulas, on: Callable[[Any], Tensor]) -> Forward:
+    slopes, intercepts = on(term.lines[0]), on(term.lines[1].sum(axis=0))
+    bounds = None if term.bounds is None else on(term.bounds.T)
+    families = [(in_torch(f), on(ends).long(), on(p)) for f, *ends, p in term.families]
+
+    def run(x: Tensor) -> Tensor:
+        y, held = torch.addmm(intercepts, x, slopes), x if bounds is None else x.clamp(*bounds)
+        for function, (sources, targets), (a, b, c, d) in families:
+            y.index_add_(1, targets, c * function(a * held[:, sources] + b) + d)
+        return y
+
+    return run
+
+
+def _pieces(term: Pieces, on: Callable[[Any], Tensor]) -> Forward:
+    sources, targets, edges = on([term.sources, term.targets, range(len(term.lines))]).long()
+    knots, middles, (values, slopes) = (
+        on(term.knots()),
+        on(term.middles()),
+        on(term.lines).unbind(1),
+    )
+
+    def run(x: Tensor) -> Tensor:
+        piece = (x[..., None] >= knots).sum(dim=2)[:, sources]
+        y = values[edges, piece] + slopes[edges, piece] * (x[:, sources] - middles[sources, piece])
+        return x.new_zeros(len(x), term.outputs).index_add_(1, targets, y)
+
+    return run
