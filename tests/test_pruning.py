@@ -10,7 +10,7 @@ from networks import as_model, autoencoder, edges, thinned
 from support import CHECKPOINTS, MODELS, PLAIN, assert_same_bits, cli, relative_error
 
 import kan2c
-from kan2c.budget.judges import ErrorRateJudge
+from kan2c.budget.judges import Behaviour, ErrorRateJudge
 from kan2c.ir.network import Network
 from kan2c.ir.probes import on_grid
 from kan2c.ir.tasks import Autoencoder, Classifier
@@ -121,7 +121,7 @@ def test_the_judge_agrees_with_plain_counting():
     )
     before, after = kan2c.ber(model, worse, ebn0_db=[7], errors=10**9, max_trials=2**21)
     judge = ErrorRateJudge(model, 0.05, 1 << 16)
-    outcome = judge(worse)
+    outcome = judge(Behaviour.of_model(worse))
     estimate = float(outcome.text.split("(")[1].split("%")[0]) / 100
     assert estimate == pytest.approx(after.bit_errors / before.bit_errors - 1, abs=0.06)
     assert not outcome.holds

@@ -56,13 +56,7 @@ class Behaviour:
         )
 
 
-class Judge:
-    def __call__(self, candidate: Model | Behaviour) -> Outcome:
-        is_model = isinstance(candidate, Model)
-        return self._measure(Behaviour.of_model(candidate) if is_model else candidate)  # type: ignore[arg-type]
-
-    def _measure(self, candidate: Behaviour) -> Outcome:
-        raise NotImplementedError
+type Judge = Callable[[Behaviour], Outcome]
 
 
 def check_budget(budget: float | None) -> None:
@@ -76,13 +70,9 @@ def make_judge(inputs: Inputs, budget: float | None, purpose: Purpose = Purpose.
     budget = budget or default_budget(inputs)
     if inputs.origin == "channel":
         return ErrorRateJudge(model, budget, 1 << 14, 2 if chooses else -2, purpose)
-    x, margin = (
-        inputs.draw(4096, purpose),
-        (1 + 2 / math.sqrt(inputs.held_out)) ** (1 if chooses else -1),
-    )
-    if model.task.decision:
-        return DecisionJudge(model, x, budget / margin)
-    return _RmsJudge(model, x, budget / margin, None if inputs.rows is None else inputs.outputs)
+    margin = (1 + 2 / math.sqrt(inputs.held_out)) ** (1 if chooses else -1)
+    spreads = None if inputs.rows is None or model.task.decision else inputs.outputs.std(axis=0)
+    return row_judge(model, Rows(inputs.draw(4096, purpose), spreads), budget / margin, rms=True)
 
 
 def default_budget(inputs: Inputs) -> float:
@@ -91,7 +81,7 @@ def default_budget(inputs: Inputs) -> float:
 
 class Rows(NamedTuple):
     x: Float64
-    ranges: Float64 | None = None  # of the outputs, by default on these rows
+    sizes: Float64 | None = None  # that each output's error is a share of; by default on these rows
     is_made_up: bool = False  # from a few real rows, to stand for unseen ones
 
 
@@ -103,102 +93,48 @@ def program_judge(model: Model, sets: Sequence[Rows], budget: float, purpose: Pu
         trials = int(np.clip(2**28 // model.network.outputs, 1 << 12, 1 << 16))
         if not chooses:
             return ErrorRateJudge(model, budget, trials, -2, purpose)
-        screen = ErrorRateJudge(model, budget, trials // 32, -2, Purpose.VALIDATION)
-        return _Screened(screen, ErrorRateJudge(model, budget, trials))
-    margins = [_FRESH_ROWS if chooses and not rows.is_made_up else 1 for rows in sets]
-    return _Worst(
-        [
-            DecisionJudge(model, rows.x, budget / margin)
-            if model.task.decision
-            else PeakJudge(model, rows, budget / margin)
-            for rows, margin in zip(sets, margins, strict=True)
-        ]
-    )
+        quick = ErrorRateJudge(model, budget, trials // 32, -2, Purpose.VALIDATION)
+        thorough = ErrorRateJudge(model, budget, trials)
+        return lambda code: thorough(code) if (outcome := quick(code)).holds else outcome
+    margins = (_FRESH_ROWS if chooses and not rows.is_made_up else 1 for rows in sets)
+    judges = [row_judge(model, rows, budget / m) for rows, m in zip(sets, margins, strict=True)]
+    return lambda code: max((judge(code) for judge in judges), key=lambda outcome: outcome.cost)
 
 
-@dataclass(frozen=True)
-class _Worst(Judge):
-    judges: list[Judge]
+def row_judge(model: Model, rows: Rows, budget: float, rms: bool = False) -> Judge:
+    """The share of decisions that change; or of values, the largest error or the `rms` one."""
+    x, decision = rows.x, model.task.decision
 
-    def _measure(self, candidate: Behaviour) -> Outcome:
-        return max((judge(candidate) for judge in self.judges), key=lambda outcome: outcome.cost)
+    def decided(candidate: Behaviour) -> np.ndarray:
+        return candidate.evaluate(x)[:, 0] < 0 if decision == "sign" else candidate.classify(x)
 
+    def by_decisions(candidate: Behaviour) -> Outcome:
+        changed = int((decided(candidate) != y).sum())
+        return Outcome(changed / len(x) / budget, f"{changed:,} of {len(x):,} decisions change")
 
-@dataclass(frozen=True)
-class _Screened(Judge):
-    """A quick judge turns away what is far over the budget."""
+    def by_values(candidate: Behaviour) -> Outcome:
+        # Outputs become real values in float32, which is coarse beside a range that is nearly nil.
+        errors = np.maximum(np.abs(candidate.evaluate(x) - y) - 2.0**-22 * np.abs(y), 0) / sizes
+        each = np.sqrt(np.mean(errors**2, axis=0)) if rms else errors.max(axis=0)
+        worst = float(np.nan_to_num(each, nan=np.inf).max())
+        text = f"largest error {worst:.1e} of the output's range"
+        text = f"RMS error {worst:.2g} of the output's standard deviation" if rms else text
+        return Outcome(worst / budget, f"{text}, on {len(x):,} rows")
 
-    quick: Judge
-    thorough: Judge
-
-    def _measure(self, candidate: Behaviour) -> Outcome:
-        outcome = self.quick(candidate)
-        return self.thorough(candidate) if outcome.holds else outcome
-
-
-def _defined(model: Model, x: Float64) -> tuple[Float64, Float64]:
+    if decision:
+        y = decided(Behaviour.of_model(model))
+        return by_decisions
     y = model.network.evaluate(x)
     defined = np.isfinite(y).all(axis=1) & ~np.isnan(x).any(axis=1)
     require(defined.any(), "the model gives NaN on every sample; give it data that it takes.")
-    return x[defined], y[defined]
+    x, y = x[defined], y[defined]
+    own = y.std(axis=0) if rms else np.ptp(y, axis=0)
+    # A constant output has no spread to measure errors by.
+    sizes = np.maximum(own if rows.sizes is None else rows.sizes, 1e-6 * np.abs(y).max(0) + 1e-30)
+    return by_values
 
 
-def _at_least_rounding(sizes: Float64, y: Float64) -> Float64:
-    """A constant output has no spread to measure errors by."""
-    return np.asarray(np.maximum(sizes, 1e-6 * np.abs(y).max(axis=0) + 1e-30))
-
-
-def _beyond_rounding(actual: np.ndarray, y: Float64) -> Float64:
-    """Outputs become real values in float32, which is coarse beside a range that is nearly nil."""
-    return np.asarray(np.maximum(np.abs(actual - y) - 2.0**-22 * np.abs(y), 0))
-
-
-class DecisionJudge(Judge):
-    """The share of decisions that change."""
-
-    def __init__(self, model: Model, x: Float64, budget: float) -> None:
-        self._detects, self._x, self._budget = model.task.decision == "sign", x, budget
-        self._expected = self._decide(Behaviour.of_model(model))
-
-    def _decide(self, candidate: Behaviour) -> np.ndarray:
-        if self._detects:
-            return candidate.evaluate(self._x)[:, 0] < 0
-        return candidate.classify(self._x)
-
-    def _measure(self, candidate: Behaviour) -> Outcome:
-        rows, changed = len(self._x), int((self._decide(candidate) != self._expected).sum())
-        return Outcome(changed / rows / self._budget, f"{changed:,} of {rows:,} decisions change")
-
-
-class _RmsJudge(Judge):
-    def __init__(self, model: Model, x: Float64, budget: float, real: Float64 | None) -> None:
-        (self._x, self._expected), self._budget = _defined(model, x), budget
-        y = self._expected if real is None else real
-        self._spread = _at_least_rounding(y.std(axis=0), y)
-
-    def _measure(self, candidate: Behaviour) -> Outcome:
-        errors = np.sqrt(np.mean((candidate.evaluate(self._x) - self._expected) ** 2, axis=0))
-        worst = float(np.nan_to_num(errors / self._spread, nan=np.inf).max())
-        text = f"RMS error {worst:.2g} of the output's standard deviation, on {len(self._x):,} rows"
-        return Outcome(worst / self._budget, text)
-
-
-class PeakJudge(Judge):
-    """The largest error over its output's range."""
-
-    def __init__(self, model: Model, rows: Rows, budget: float) -> None:
-        (self._x, y), self._budget = _defined(model, rows.x), budget
-        ranges = np.ptp(y, axis=0) if rows.ranges is None else rows.ranges
-        self._expected, self._ranges = y, _at_least_rounding(ranges, y)
-
-    def _measure(self, candidate: Behaviour) -> Outcome:
-        errors = _beyond_rounding(candidate.evaluate(self._x), self._expected)
-        worst = float((errors.max(axis=0) / self._ranges).max())
-        text = f"largest error {worst:.1e} of the output's range, on {len(errors):,} rows"
-        return Outcome(worst / self._budget, text)
-
-
-class ErrorRateJudge(Judge):
+class ErrorRateJudge:
     """Extra errors on the same noise: `budget` at the operating point, and twice that 2 dB above.
 
     A detector's soft outputs also have a budget for the mutual information that they lose.
@@ -233,7 +169,7 @@ class ErrorRateJudge(Judge):
         surprise = np.logaddexp(0, ratios * (2.0 * trials.truth - 1)) / math.log(2)
         return (ratios < 0) != trials.truth, float(np.mean(trials.weights * surprise))
 
-    def _measure(self, candidate: Behaviour) -> Outcome:
+    def __call__(self, candidate: Behaviour) -> Outcome:
         costs, texts, losses = [], [], []
         for ebn0_db, allowed, trials, (before, lacked) in self._levels:
             wrong, lacks = self._receive(candidate, trials)

@@ -25,14 +25,11 @@ def check_on_data(
         error = measure_error(model.network, x, module.run(x), DATA_LIMIT, y)
         return Check("error on your data", error.holds and error.rows > 0, str(error))
     x, budget = x[~np.isnan(x).any(axis=1)], judges.CHANGED if model.link else report["budget"]
-    judge: judges.Judge
-    if model.task.decision:
-        judge = judges.DecisionJudge(model, x, budget)
-    else:
-        # A few rows do not show an output's range.
+    sizes = None
+    if not model.task.decision:  # a few rows do not show an output's range
         known = report.get("output_ranges") or _ranges(model, _uniform(model, report))
-        judge = judges.PeakJudge(model, Rows(x, np.maximum(known, _ranges(model, x))), budget)
-    outcome = judge(Behaviour.of_kernel(module))
+        sizes = np.maximum(known, _ranges(model, x))
+    outcome = judges.row_judge(model, Rows(x, sizes), budget)(Behaviour.of_kernel(module))
     return Check(f"budget of {budget:g} on your data", outcome.holds, outcome.text)
 
 
@@ -75,7 +72,7 @@ def check_pieces(
     inputs = Inputs(model, "data", data) if is_own else any_inputs(model)
     if not is_own and report.get("calibration") in ("range", "grid"):
         inputs = Inputs(model, "range", None, np.transpose(report["input_range"]))
-    outcome = judges.make_judge(inputs, budget, Purpose.VERIFICATION)(pieces)
+    outcome = judges.make_judge(inputs, budget, Purpose.VERIFICATION)(Behaviour.of_model(pieces))
     text = f"{outcome.text}; judged on {inputs.describe()}"
     if budget and (is_own or report["calibration"] != "data"):
         return [Check(f"budget of {budget:g}", outcome.holds, text)], []

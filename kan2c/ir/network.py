@@ -128,7 +128,7 @@ class Network:
     def walk(self, steps: Any, apply: Callable[[int, Any], Any], xp: Any = np) -> Iterator[Any]:
         """Each node's value, (rows, steps, width), at the steps that the outputs need.
 
-        `steps` is (rows, a window or more, channels), in NumPy or in the array library `xp`.
+        `steps` is (rows, a window or more, channels), of any type that `xp` can concat and take.
         `apply(number, x)` evaluates a node on rows, and may drop the last of them.
         """
         values, count = {0: steps}, steps.shape[1] - self.window + 1
@@ -222,4 +222,4 @@ def _gathered(node: Gather, sources: list[Any], length: int, xp: Any) -> Any:
     places = ends - (np.arange(length, 0, -1)[:, None] + node.lags) * width + node.columns
     joined = flat[0] if len(flat) == 1 else xp.concat(flat, axis=1)
     is_whole = np.array_equal(places.ravel(), np.arange(joined.shape[1]))
-    return joined if is_whole else joined[:, places.ravel()]
+    return joined if is_whole else xp.take(joined, places.ravel(), axis=1)

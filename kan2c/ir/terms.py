@@ -160,6 +160,9 @@ class Features(_OnBasis):
         x = x[:, :, None]
         return self.function(x if self.is_base else (x - self.centres) / self.widths)
 
+    def evaluate(self, x: Float64) -> Float64:
+        return self.function(x) @ self.weights if self.is_base else super().evaluate(x)
+
     def edge_values(self, x: Float64) -> Float64:
         return self.basis(x) * self.weights if self.is_base else super().edge_values(x)
 

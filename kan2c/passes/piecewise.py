@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kan2c.budget.inputs import Inputs
-from kan2c.budget.judges import Outcome, default_budget, make_judge
+from kan2c.budget.judges import Behaviour, Outcome, default_budget, make_judge
 from kan2c.budget.samples import fitting_rows
 from kan2c.errors import Kan2cError
 from kan2c.ir.model import Model
@@ -37,7 +37,7 @@ def piece_model(inputs: Inputs, epsilon: float | None, budget: float | None) -> 
             reached += f" A smaller one needs {MOST_PIECES} pieces or more for an edge."
             break
         pieces = to_pieces(model, scores)
-        if (outcome := judge(pieces)).holds or limit is None:
+        if (outcome := judge(Behaviour.of_model(pieces))).holds or limit is None:
             return Pieced(pieces, scores, tried, limit, outcome)
         reached = f"At epsilon {tried:g} they reached: {outcome.text}."
         if epsilon:

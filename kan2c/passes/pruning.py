@@ -7,7 +7,7 @@ import numpy as np
 
 from kan2c.budget import samples
 from kan2c.budget.inputs import Inputs
-from kan2c.budget.judges import Outcome, make_judge
+from kan2c.budget.judges import Behaviour, Outcome, make_judge
 from kan2c.errors import require
 from kan2c.ir.model import Model
 from kan2c.ir.network import Network
@@ -74,7 +74,9 @@ def prune_model(
         edges, neurons = _count(pruned)
         encoder = networks.get("encoder")
         silent = encoder and not encoder.evaluate_one_hot().std(axis=0).any()
-        outcome = Outcome(np.inf, "no codeword is left") if silent else judge(pruned)
+        outcome = (
+            Outcome(np.inf, "no codeword is left") if silent else judge(Behaviour.of_model(pruned))
+        )
         return Pruned(
             pruned, used, before[0], edges, before[1] - neurons, outcome, inputs.describe()
         )

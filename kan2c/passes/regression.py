@@ -8,7 +8,7 @@ import numpy as np
 
 from kan2c.budget import samples
 from kan2c.budget.inputs import Inputs
-from kan2c.budget.judges import Outcome, make_judge
+from kan2c.budget.judges import Behaviour, Outcome, make_judge
 from kan2c.budget.slopes import importances, seen_values
 from kan2c.errors import require
 from kan2c.ir.functions import SYMBOLIC, Function
@@ -106,7 +106,13 @@ def regress_model(
     def judged(kept: int, tuned: bool) -> Regressed:
         version = _compact(tune(with_formulas(kept)) if tuned else with_formulas(kept))
         splines = int((harms > harms[kept]).sum()) if kept < len(harms) else kept
-        return Regressed(version, _census(version), splines, judge(version), inputs.describe())
+        return Regressed(
+            version,
+            _census(version),
+            splines,
+            judge(Behaviour.of_model(version)),
+            inputs.describe(),
+        )
 
     def best(kept: int) -> Regressed:
         versions = [judged(kept, tuned) for tuned in (False, True)[: 1 + (kept < len(harms))]]

@@ -73,9 +73,9 @@ class _Curve(nn.Module):
         self.values = nn.Parameter(as_tensor(values))
 
     def forward(self, x: Tensor) -> Tensor:
-        zero, ends = x.new_zeros(1), torch.arange(1, CURVE_POINTS + 1).to(x)[:, None] / CURVE_POINTS
+        zero, ends = x.new_zeros(1), torch.arange(1, CURVE_POINTS + 1).to(x) / CURVE_POINTS
         losses = -(self.values.diff(prepend=zero) * CURVE_POINTS).diff(append=zero)
-        return losses @ x[:, 0].clamp(-ends, ends)
+        return (losses * ends) @ nn.functional.hardtanh(torch.outer(1 / ends, x[:, 0]))
 
 
 class StagedModule(nn.Module):

@@ -4,6 +4,7 @@ import collections
 import functools
 import operator
 from collections.abc import Callable, Mapping
+from types import SimpleNamespace
 from typing import Any, assert_never
 
 import numpy as np
@@ -25,6 +26,14 @@ def as_tensor(values: Any, device: torch.device | None = None) -> Tensor:
     return torch.tensor(np.asarray(values), dtype=torch.float32, device=device)
 
 
+def _take(x: Tensor, places: np.ndarray, axis: int) -> Tensor:
+    """Its gradient is faster than that of indexing."""
+    return x.gather(axis, torch.as_tensor(places, device=x.device).expand(len(x), -1))
+
+
+_TENSORS = SimpleNamespace(concat=torch.concat, take=_take)
+
+
 class TorchNetwork(nn.Module):
     """From (rows, steps, channels) to (rows, whole windows, outputs).
 
@@ -44,7 +53,7 @@ class TorchNetwork(nn.Module):
         self._nodes = [trained.get(n) or _node(node, on) for n, node in enumerate(network.nodes)]
 
     def forward(self, steps: Tensor) -> Tensor:
-        values = self.network.walk(steps, lambda number, x: self._nodes[number](x), torch)
+        values = self.network.walk(steps, lambda number, x: self._nodes[number](x), _TENSORS)
         y: Tensor = collections.deque(values, 1)[0]
         return y
 
