@@ -47,7 +47,8 @@ def _on_basis(term, form):
         centres = term.knots[0, : coefficients.shape[1]] / step + (degree + 1) / 2
         coefficients = coefficients / math.factorial(degree)
     else:
-        step, degree, centres = term.widths[0], None, term.centres / term.widths
+        step, degree = term.parameters[1].mean() ** -0.5, None
+        centres = term.centres[0] / step
     inputs_last = form == "inputs last"
     centres = _tensor(centres[:, None] if inputs_last else centres)
     weights = coefficients.swapaxes(0, 1) if inputs_last else coefficients

@@ -2,6 +2,12 @@
 
 from collections.abc import Iterable
 
+TRACE_IT = (
+    "Any torch model compiles live, or once it is exported, with some of its inputs as `rows`:\n"
+    '    kan2c.compile(model.eval(), "out", example=rows)\n'
+    '    torch.export.save(torch.export.export(model.eval(), (rows,)), "model.pt2")'
+)
+
 
 class Kan2cError(Exception):
     """A problem that the user can fix: what is wrong, then what to try."""

@@ -26,7 +26,7 @@ from kan2c.ir.tasks import Classifier
 from kan2c.program import integer_kernels as kernels
 from kan2c.program.integer_routines import ONE
 from kan2c.program.kernel import Vector
-from kan2c.program.kernels import Columnwise, Join, Multiply, Select
+from kan2c.program.kernels import Columnwise, Combine, Join, Select
 from kan2c.program.stream_kernels import Filter, Remember, Window
 
 
@@ -36,7 +36,7 @@ def test_the_int8_cases_have_every_kind_of_kernel():
     found = [kernel for each in programs for kernel in each.kernels]
     own = {kernels.Curves, kernels.Shapes, kernels.Pack, kernels.Lookup, kernels.Matrix}
     own.add(kernels.ListedCurves)
-    shared = {kernels.Standardise, Select, Columnwise, Multiply, Join, Remember, Window, Filter}
+    shared = {kernels.Standardise, Select, Columnwise, Combine, Join, Remember, Window, Filter}
     assert {type(kernel) for kernel in found} == own | shared
     matrices = {(k.fields, k.pairs_words) for k in found if isinstance(k, kernels.Matrix)}
     assert matrices == {(2, False), (4, False), (4, True)}

@@ -1,10 +1,12 @@
 """The public functions that start from a model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
+import torch
 
 from kan2c.backends.c_memory import Limits
 from kan2c.budget.inputs import FEWEST_ROWS, Range, any_inputs, real_inputs
@@ -50,7 +52,8 @@ def compile(
 ) -> Compiled:
     """Write NAME.h, NAME.c, NAME.py, NAME_test.c, CMakeLists.txt and report.json into `output`.
 
-    `model` is a checkpoint's path, a live torch module, a state_dict or a loaded `Model`.
+    `model` is a checkpoint's or a .pt2 file's path, a state_dict, a loaded `Model` or a live torch
+    module. Any module will do if `example` gives some real inputs, batch first.
     The name defaults to the file's, and the folder to compiled/NAME.
 
     A radio model, or any that is given a `budget` or an integer `precision`, becomes the cheapest
@@ -60,7 +63,7 @@ def compile(
 
     `data` holds inputs and the model's own outputs, on which the import and the code are checked
     first. Lossy code is fitted to the rows of `calibrate`, else of `data`, else to `input_range`,
-    the model's channel or the batch that was saved with it.
+    the model's channel or its example.
     """
     if name is not None:
         check_name(name)
@@ -113,7 +116,12 @@ def inspect(
 
 def model_for(model: Source, compiled: Compiled) -> Model:
     """Read with the options that the folder was compiled with."""
-    return model if isinstance(model, Model) else load(model, **compiled.report["options"])
+    report = compiled.report
+    if isinstance(model, torch.nn.Module) and (shape := report.get("row_shape")):
+        low, high = np.transpose(report["input_range"])
+        rows = np.random.default_rng(0).uniform(low, high, (FEWEST_ROWS, len(low)))
+        return replace(load(model, example=rows.reshape(-1, *shape), **report["options"]), example=None)
+    return model if isinstance(model, Model) else load(model, **report["options"])
 
 
 def verify(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kan2c.backends.c_layout import WIDEST_VECTOR, Layout, Schedule
-from kan2c.program.program import Program
+from kan2c.program.program import Loop, Program
 
 _MOST_BLOCK_ROWS = 128
 _BATCH_STACK_BYTES = 96 * 1024
@@ -29,23 +29,35 @@ class Plan:
     calls: list[Call]
     buffers: dict[str, int]  # words for each row
     rows: int  # in a block
-    stack_bytes: int  # of buffers, for a whole block
+    row_bytes: int  # of buffers
+    stack_bytes: int  # for a whole block
 
 
 def plan_single(program: Program, layouts: list[Layout]) -> Plan:
     return _plan(program, layouts, ["rows"] * len(layouts), rows=1, simd=False)
 
 
+def plan_body(loop: Loop, layout: Layout) -> Plan:
+    return plan_single(loop.body, [*layout.body])
+
+
+def _loop_bytes(loop: Loop, layout: Layout, simd: bool) -> int:
+    """A patch, its buffers and its outputs, for a vector of positions or of rows."""
+    body = _plan(loop.body, [*layout.body], ["rows"] * len(layout.body), 1, simd)
+    each = body.stack_bytes + 4 * (loop.body.channels + simd * loop.body.outputs)
+    return each * (WIDEST_VECTOR if simd else 1)
+
+
 def plan_batch(program: Program, layouts: list[Layout], lookups: bool) -> Plan:
     """Blocks as tall as the stack budget allows; by rows if that is less than a vector."""
     schedules = _schedules(program, layouts, lookups)
-    row_bytes = max(1, _plan(program, layouts, schedules, rows=1).stack_bytes)
+    row_bytes = max(1, _plan(program, layouts, schedules, rows=1).row_bytes)
     rows = min(_MOST_BLOCK_ROWS, _BATCH_STACK_BYTES // row_bytes)
     if WIDEST_VECTOR * row_bytes <= _MOST_STACK_BYTES:
         rows = max(rows, WIDEST_VECTOR)
         return _plan(program, layouts, schedules, rows - rows % WIDEST_VECTOR)
     schedules = ["rows"] * len(layouts)
-    rows = _BATCH_STACK_BYTES // max(1, _plan(program, layouts, schedules, rows=1).stack_bytes)
+    rows = _BATCH_STACK_BYTES // max(1, _plan(program, layouts, schedules, rows=1).row_bytes)
     return _plan(program, layouts, schedules, max(1, min(_MOST_BLOCK_ROWS, rows)))
 
 
@@ -124,6 +136,7 @@ def _plan(
     passed = sum(4 * call.width * WIDEST_VECTOR for call in calls if call.passes_on)
     if simd and program.reads:
         own += 4 * program.channels  # the inputs as words
-    return Plan(
-        calls, buffers, rows, rows * (4 * sum(buffers.values()) + own) + passed * (rows > 1)
-    )
+    loops = zip(program.kernels, layouts, strict=True)
+    fixed = max(_loop_bytes(k, layout, simd) if isinstance(k, Loop) else 0 for k, layout in loops)
+    row_bytes = 4 * sum(buffers.values()) + own
+    return Plan(calls, buffers, rows, row_bytes, rows * row_bytes + fixed + passed * (rows > 1))

@@ -24,7 +24,7 @@ from kan2c.program.integer_kernels import (
     check_bound,
 )
 from kan2c.program.kernel import NARROW_OUTPUTS, STRIP_VECTORS
-from kan2c.program.program import AnyKernel
+from kan2c.program.program import AnyKernel, Loop
 from kan2c.program.stream_kernels import Filter, Remember, Window
 from kan2c.support.arrays import Int32
 from kan2c.toolchain.targets import Target
@@ -72,6 +72,9 @@ def _layout(kernel: AnyKernel, target: Target, lines: Lines, decides: bool) -> L
             return Layout({}, "lanes", inline_bytes=lines.entry.itemsize * len(kernel.taps))
         case Pack():
             return Layout({"columns": indices(kernel.columns)}, None)
+        case Loop():
+            body = (layout(inner, target, lines, False) for inner in kernel.body.kernels)
+            return c_layout.loop_layout(kernel, tuple(body))
         case Standardise():
             return Layout({}, "rows")
     return c_layout.layout(kernel)

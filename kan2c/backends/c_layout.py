@@ -12,15 +12,15 @@ import numpy as np
 from kan2c.program.kernel import NARROW_OUTPUTS, STRIP_VECTORS, Sum
 from kan2c.program.kernels import (
     Columnwise,
+    Combine,
     Dense,
     EdgeList,
     Expand,
     Join,
     LayerNorm,
-    Multiply,
     Select,
 )
-from kan2c.program.program import PlainKernel
+from kan2c.program.program import Loop, PlainKernel
 from kan2c.program.segments import Segments
 from kan2c.program.spline_kernels import Basis, Polynomials, Sparse
 
@@ -49,6 +49,13 @@ class Layout:
     adds_rows: bool = False  # scalar integer code, where a primitive takes a strip's sums at once
     fuses_argmax: bool = False
     lies_at: int | None = None  # in the lines, where a single step's window is there in one piece
+    body: tuple[Layout, ...] = ()  # of a loop's kernels
+
+    @property
+    def table_bytes(self) -> int:
+        tables = [*self.tables.values(), *self.lane_tables.values()]
+        inner = sum(layout.table_bytes for layout in self.body)
+        return sum(table.nbytes for table in tables) + self.inline_bytes + inner
 
 
 def layout(kernel: PlainKernel) -> Layout:
@@ -62,9 +69,11 @@ def layout(kernel: PlainKernel) -> Layout:
             return Layout({}, None)
         case Expand():
             return Layout({"parameters": kernel.parameters} if kernel.parameters.size else {}, None)
-        case Columnwise() | LayerNorm():
+        case Columnwise():
+            return Layout({"parameters": kernel.parameters.T}, "lanes")
+        case LayerNorm():
             return Layout({"parameters": kernel.parameters}, "lanes")
-        case Multiply():
+        case Combine():
             return Layout({"arities": indices(kernel.arities)}, "lanes")
         case EdgeList() if kernel.is_spelled_out:
             inline = sum(family.parameters.nbytes for family in kernel.families)
@@ -86,6 +95,22 @@ def layout(kernel: PlainKernel) -> Layout:
             return _basis(kernel, tables)
         case _:
             assert_never(kernel)
+
+
+def loop_layout(kernel: Loop, body: tuple[Layout, ...]) -> Layout:
+    """A patch is its first column and one of a few lists of offsets. 0 there marks padding."""
+    is_read, starts = kernel.patches >= 0, kernel.starts
+    offsets = (kernel.patches - starts[:, None] + 1) * is_read
+    offsets, kinds = np.unique(offsets, axis=0, return_inverse=True)
+    tables = {"offsets": indices(offsets)}
+    if np.diff(starts, 2).any() or len(starts) < 2:
+        tables["starts"] = indices(starts)
+    if len(offsets) > 1:
+        tables["kinds"] = indices(kinds)
+    if kernel.padding[~is_read.all(axis=0)].any():
+        tables["padding"] = kernel.padding
+    batch: Schedule = "rows" if any(each.batch == "rows" for each in body) else "lanes"
+    return Layout(tables, batch, looks_up=any(each.looks_up for each in body), body=body)
 
 
 def indices(values: np.ndarray) -> np.ndarray:

@@ -1,21 +1,23 @@
 """Writes a program as C99."""
 
 import re
+from collections.abc import Sequence
 from importlib.resources import files
 
 import numpy as np
 
 from kan2c.backends import c_integer_layout, c_layout
-from kan2c.backends.c_calls import plan_batch, plan_single
+from kan2c.backends.c_calls import plan_batch, plan_body, plan_single
+from kan2c.backends.c_layout import Layout
 from kan2c.backends.c_lines import plan_lines
 from kan2c.backends.c_literals import float_literal, initialiser
 from kan2c.backends.c_memory import Memory, frame_bytes, state_bytes
-from kan2c.backends.rendering import kind, routine_names
+from kan2c.backends.rendering import inert, kind, routine_names
 from kan2c.ir.formula_text import term_text
-from kan2c.ir.functions import Function
+from kan2c.ir.functions import Function, is_plain
 from kan2c.program.arithmetic import Routine
 from kan2c.program.cost import code_bytes, operations
-from kan2c.program.program import Program
+from kan2c.program.program import Loop, Program
 from kan2c.support.arrays import Float32
 from kan2c.support.templating import render
 from kan2c.toolchain.targets import Target
@@ -56,7 +58,7 @@ class CSource:
         ]
         self.fuses_argmax = self._layouts[-1].fuses_argmax
         # A batch of decisions goes through a buffer of scores.
-        self._scores_bytes = 4 * program.outputs if task.decision and not self.fuses_argmax else 0
+        self._scores_bytes = 4 * program.outputs if task.decides and not self.fuses_argmax else 0
         self._wrapper_rows = min(128, max(1, _WRAPPER_BYTES // max(1, self._scores_bytes)))
         if target.lanes == 1:  # a stream's rows share the cost of a call
             self._wrapper_rows = _SCALAR_STREAM_ROWS if task.streams else 1
@@ -70,9 +72,7 @@ class CSource:
 
     def memory(self) -> Memory:
         program, layouts, target = self._program, self._layouts, self._target
-        tables = sum(t.nbytes for layout in layouts for t in layout.tables.values())
-        tables += sum(layout.inline_bytes for layout in layouts)
-        tables += sum(t.nbytes for layout in layouts for t in layout.lane_tables.values())
+        tables = sum(layout.table_bytes for layout in layouts)
         tables += 0 if program.codebook is None else program.codebook.nbytes
         stack = max(plan.stack_bytes for plan in self._batches.values() or [self._single])
         stack += self._scores_bytes * self._wrapper_rows + frame_bytes(program, target)
@@ -86,26 +86,7 @@ class CSource:
     def source(self) -> str:
         program = self._program
         names = routine_names(program)
-        kernels = [
-            render(
-                f"c/{kind(kernel)}.c",
-                k=kernel,
-                name=f"kan2c_k{index}",
-                number=index + 1,
-                layout=layout,
-                lines=self._lines,
-                vectors=bool(self._batches),
-                x_type="kan2c_read_t" if program.reads and not kernel.x.number else "kan2c_word",
-                routine={routine: f"kan2c_{name}" for routine, name in names.items()},
-                table=_table,
-                literal=float_literal,
-                formula=_formula,
-                prepared=c_layout.PREPARED_INPUTS,
-            )
-            for index, (kernel, layout) in enumerate(
-                zip(program.kernels, self._layouts, strict=True)
-            )
-        ]
+        kernels = self._kernels(program, self._layouts, "kan2c_k", names)
         family = "integer" if program.reads else "float32"
         text = render(
             "c/source.c",
@@ -128,6 +109,35 @@ class CSource:
             skips=self._skips(),
         )
         return self._named(text)
+
+    def _kernels(
+        self, program: Program, layouts: Sequence[Layout], prefix: str, names: dict[Routine, str]
+    ) -> list[str]:
+        """A loop comes after the kernels of its body."""
+        texts = []
+        for index, (kernel, layout) in enumerate(zip(program.kernels, layouts, strict=True)):
+            name, plan = f"{prefix}{index}", None
+            if isinstance(kernel, Loop):
+                texts += self._kernels(kernel.body, layout.body, f"{name}_", names)
+                plan = plan_body(kernel, layout)
+            text = render(
+                f"c/{kind(kernel)}.c",
+                k=kernel,
+                name=name,
+                number=index + 1,
+                layout=layout,
+                plan=plan,
+                lines=self._lines,
+                vectors=bool(self._batches),
+                x_type="kan2c_read_t" if program.reads and not kernel.x.number else "kan2c_word",
+                routine={routine: f"kan2c_{name}" for routine, name in names.items()},
+                table=_table,
+                literal=float_literal,
+                formula=_formula,
+                prepared=c_layout.PREPARED_INPUTS,
+            )
+            texts.append(text)
+        return texts
 
     def self_test(self, x: np.ndarray, y: np.ndarray) -> str:
         """Where the argmax is fused, `y` holds decisions: scores would not fit a small stack."""
@@ -176,6 +186,8 @@ def _table(name: str, values: np.ndarray) -> str:
 
 def _formula(function: Function, x: str, parameters: Float32) -> str:
     """For a comment. A line has only its slope."""
+    if not is_plain(function):
+        return f"{parameters[-1]:.7g}*{inert(function.name)}({x})"
     a, b, c = [1.0, 0.0, *parameters.tolist()][-3:]
     return term_text(function, a, b, c, x)
 

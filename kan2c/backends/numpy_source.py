@@ -6,7 +6,7 @@ from kan2c.backends.rendering import kind, routine_names
 from kan2c.program.arithmetic import Routine
 from kan2c.program.integer_kernels import Curves, Matrix, Pack
 from kan2c.program.kernel import Kernel
-from kan2c.program.program import Program
+from kan2c.program.program import Loop, Program
 from kan2c.program.stream_kernels import Window
 from kan2c.support.templating import render
 
@@ -35,17 +35,7 @@ _MOST_CHUNK_ROWS = 8192
 
 def numpy_source(program: Program) -> str:
     spelled = {routine: f"_{name}" for routine, name in routine_names(program).items()}
-    kernels = [
-        render(
-            f"numpy/{kind(kernel)}.py",
-            k=kernel,
-            name=f"_k{n}",
-            routine=spelled,
-            table=_table,
-            by_blas=_by_blas,
-        )
-        for n, kernel in enumerate(program.kernels)
-    ]
+    kernels = _kernels(program, "_k", spelled)
     used = "".join(kernels)
     widths = [program.channels, *map(_values_per_row, program.kernels)]
     fused = 0
@@ -60,10 +50,20 @@ def numpy_source(program: Program) -> str:
         table=_table,
         kernels=kernels,
         wrapper=wrapping,
-        arguments=[_arguments(program, number) for number in range(len(kernels))],
+        arguments=[_arguments(program, number) for number in range(len(program.kernels))],
         fused=fused,
         chunk_rows=_chunk_rows(widths),
     )
+
+
+def _kernels(program: Program, prefix: str, spelled: dict[Routine, str]) -> list[str]:
+    """A loop comes after the kernels of its body."""
+    texts, context = [], {"routine": spelled, "table": _table, "by_blas": _by_blas}
+    for n, kernel in enumerate(program.kernels):
+        if isinstance(kernel, Loop):
+            texts += _kernels(kernel.body, f"{prefix}{n}_", spelled)
+        texts.append(render(f"numpy/{kind(kernel)}.py", k=kernel, name=f"{prefix}{n}", **context))
+    return texts
 
 
 def _arguments(program: Program, number: int) -> str:
@@ -98,6 +98,9 @@ def _spread_width(kernel: Kernel) -> int:
 
 def _values_per_row(kernel: Kernel) -> int:
     """NumPy does not pack features into words."""
+    if isinstance(kernel, Loop):
+        widths = [kernel.body.channels, *map(_values_per_row, kernel.body.kernels)]
+        return len(kernel.patches) * max(widths)
     width = len(kernel.columns) if isinstance(kernel, Pack | Window) else kernel.width
     return max(width, _spread_width(kernel))
 

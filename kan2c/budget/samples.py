@@ -7,7 +7,7 @@ import numpy as np
 from kan2c.budget.inputs import Inputs
 from kan2c.ir.model import Model
 from kan2c.ir.network import Network
-from kan2c.ir.nodes import Edges, Gather, Map
+from kan2c.ir.nodes import Edges, Gather, Map, Sweep, body_of
 from kan2c.radio.seeds import Purpose
 from kan2c.support.arrays import Float64
 
@@ -20,7 +20,12 @@ def rows_for(model: Model) -> int:
 def rows_to_fit(model: Model) -> int:
     """As many as are cheap: the last layer is never evaluated on them."""
     nodes, widths = model.network.nodes[:-1], model.network.widths
-    cost = sum(widths[n.sources[0]] * max(n.outputs, 16) for n in nodes if type(n) is not Gather)
+    cost = sum(
+        (n.patches.size if isinstance(n, Sweep) else widths[n.sources[0]])
+        * max(body_of(n).outputs, 16)
+        for n in nodes
+        if not isinstance(n, Gather)
+    )
     return int(np.clip(2**25 // max(1, cost, 16 * model.network.inputs), 1024, 16384))
 
 
@@ -37,9 +42,12 @@ def edge_layers(network: Network, x: Float64 | None) -> Iterator[tuple[int, Edge
             y = next(later)
             finite = (np.abs(y) < 1e30).all(axis=1)
             values.append(y[finite] if finite.any() else np.zeros_like(y[:1]))
-        layer = node.as_edges() if isinstance(node, Map) and not node.is_affine else node
+        body, rows = body_of(node), values[node.sources[0]]
+        layer = body.as_edges() if isinstance(body, Map) and not body.is_affine else body
         if isinstance(layer, Edges):
-            yield number, layer, values[layer.sources[0]]
+            if isinstance(node, Sweep) and rows is not None:
+                rows = node.some_rows(rows)
+            yield number, layer, rows
 
 
 def parts(model: Model, x: Float64) -> dict[str, tuple[Network, Float64 | None]]:

@@ -65,7 +65,7 @@ def verify_folder(
             OTHER_MODEL,
         )
     require(
-        trials is None or (trials > 0 and model.task.decision),
+        trials is None or (trials > 0 and model.task.decides),
         "--trials is a count, for radio models.",
     )
     data_rows, expected = None, None
@@ -110,7 +110,7 @@ def verify_folder(
         checks.append(Check("coverage", False, advice))
     if model.task.streams:
         checks.append(check_stream(model, compiled, builds.values(), inputs["on_grid"][:most_rows]))
-    if model.task.decision:
+    if model.task.decides:
         checks += check_decisions(lowered, compiled, list(builds.values()), trials, most_rows)
     if lowered is not model:
         held, remarks = check_pieces(model, lowered, compiled, data_rows)

@@ -50,6 +50,12 @@ def import_options(command: Command) -> Command:
         click.option(
             "--channels", type=int, help="Of a stream; a row has each one's window in turn."
         ),
+        click.option(
+            "--probabilities",
+            is_flag=True,
+            default=None,
+            help="A classifier gives these, not its logits.",
+        ),
         click.option("--delay", type=int, help="A detector's delay.  [default: half its window]"),
     ]
     return stacked(options, command)

@@ -9,7 +9,7 @@ from kan2c.backends.c_source import CSource
 from kan2c.budget.inputs import Inputs, any_inputs
 from kan2c.budget.samples import fitting_rows
 from kan2c.errors import Kan2cError
-from kan2c.ir.nodes import Edges, Gather
+from kan2c.ir.nodes import Gather
 from kan2c.ir.probes import input_range
 from kan2c.lower.chooser import choose
 from kan2c.lower.float32 import check_size, lower
@@ -19,6 +19,7 @@ from kan2c.passes.score import EPSILON, LayerScore, Scoring, score_layers
 from kan2c.program.cost import cost, operations
 from kan2c.program.integer_kernels import BoundedSum, Lookup
 from kan2c.program.kernel import Sum
+from kan2c.program.program import unrolled
 from kan2c.program.stream_kernels import Filter
 from kan2c.radio.links import link_to_plain
 from kan2c.support import limits
@@ -82,6 +83,7 @@ class Compilation:
             "operating_point_db": model.operating_point_db,
             "recipe": model.recipe,
             "shape": model.network.shape,
+            **({"row_shape": [*model.row_shape]} if model.row_shape else {}),
             "inputs": model.network.inputs,
             "outputs": model.network.outputs,
             "layers": layers,
@@ -134,7 +136,11 @@ class Compilation:
         layer, inputs = network.nodes[number], network.widths[network.nodes[number].sources[0]]
         kernels = [] if part == "encoder" else self.program.kernels_of(number)
         stored = sum(cost(kernel).pieces for kernel in kernels)
-        of_edges = operations(kernel for kernel in kernels if isinstance(kernel, Sum | Lookup))
+        multiplies = sum(
+            repeats * operations([kernel])["multiplies"]
+            for repeats, kernel in unrolled(kernels)
+            if isinstance(kernel, Sum | Lookup)
+        )
         if part != "encoder":
             stored += score.activations if score else 0
         elif self.lowering == "score":  # these pieces were summed into the table
@@ -148,12 +154,12 @@ class Compilation:
             "form": layer.describe(),
             "nonlinearity_score": score.total if score else 0,
             "stored_pieces": stored,
-            "multiply_adds": of_edges["multiplies"],
+            "multiply_adds": multiplies,
             "operations": operations(kernels).total(),
         }
-        if isinstance(layer, Edges):
-            facts["edges"] = int(layer.varying().sum())
-        for kernel in kernels if self.choice else ():
+        if edges := network.layers.get(number):
+            facts["edges"] = int(edges.varying().sum())
+        for _, kernel in unrolled(kernels) if self.choice else ():
             if isinstance(kernel, BoundedSum) and self.choice:
                 facts |= {"compiled_form": self.choice.forms[number], "largest_sum": kernel.bound}
             elif isinstance(kernel, Filter):

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from kan2c.budget.accuracy import DATA_LIMIT, measure_error, mismatch_advice, output_sizes
-from kan2c.errors import Kan2cError, printable, require
+from kan2c.errors import TRACE_IT, Kan2cError, printable, require
+from kan2c.importers.tracing.running import untouched
 from kan2c.ir import probes
 from kan2c.ir.model import Model
 from kan2c.ir.network import Network
@@ -15,7 +16,6 @@ from kan2c.support.arrays import Float64
 
 _FEWEST_PAIRS = 8
 _PROBE_ROWS = 96
-_REMEDY = "Pass the KAN itself, and give any scaling round it as options."
 
 
 def confirmed(model: Model, x: Float64, y: Float64) -> Model:
@@ -24,10 +24,11 @@ def confirmed(model: Model, x: Float64, y: Float64) -> Model:
     enough = error.rows >= _FEWEST_PAIRS
     require(enough, f"the data needs at least {_FEWEST_PAIRS} rows with finite outputs.")
     if not error.holds:
+        remedies = [] if model.row_shape else [TRACE_IT]
         raise Kan2cError(
             f"as read from {printable(model.source)}, the model does not give your outputs: "
             f"the error is {error}.",
-            "\n  ".join(mismatch_advice([*model.doubts, *model.assumptions])),
+            "\n  ".join([*mismatch_advice([*model.doubts, *model.assumptions]), *remedies]),
         )
     return replace(model, doubts=(), checked_against=f"your outputs on {error.rows:,} rows")
 
@@ -39,7 +40,7 @@ def check_forward(module: torch.nn.Module, readings: Iterable[Network]) -> None:
         if not (fault := _fault(module, network)):
             return
         faults.append(fault)
-    raise Kan2cError(f"its forward {min(faults)}", _REMEDY)
+    raise Kan2cError(f"its forward {min(faults)}", TRACE_IT)
 
 
 def _far(network: Network, rows: int, rng: np.random.Generator) -> np.ndarray:
@@ -74,14 +75,7 @@ def _fault(module: torch.nn.Module, network: Network) -> str:
 
 
 def _forward(module: torch.nn.Module, x: torch.Tensor) -> Float64:
-    # pykan keeps the last batch and its activations, which later plots and pruning use.
-    before = [(part, vars(part).copy()) for part in module.modules()]
-    try:
-        for part, _ in before:
+    with untouched(module):
+        for part in module.modules():
             part.training = False  # not eval(): pykan 0.0.x gives `train` another meaning
-        with torch.no_grad():
-            return np.asarray(module(x.clone()).cpu().double().numpy())
-    finally:
-        for part, attributes in before:
-            vars(part).clear()
-            vars(part).update(attributes)
+        return np.asarray(module(x.clone()).cpu().double().numpy())

@@ -13,6 +13,7 @@ import safetensors.torch
 import torch
 
 from kan2c.errors import Kan2cError, listed, printable
+from kan2c.importers.exported import read_exported
 from kan2c.importers.stand_ins import container_stand_in, stand_in
 from kan2c.support import limits
 
@@ -64,8 +65,8 @@ def read_weights(path: Path) -> Any:
         head = file.read(64)
     limits.CHECKPOINT_BYTES.check(path.stat().st_size)
     if head.startswith(b"PK"):
-        _check_archive(path)
-        return _unpickle(path)
+        is_exported = "archive_format" in _checked_names(path)
+        return read_exported(path) if is_exported else _unpickle(path)
     if head[4:9] != b"\0\0\0\0{":  # safetensors start with the length of a JSON header
         raise _foreign(head)
     try:
@@ -92,7 +93,7 @@ def _foreign(head: bytes) -> Kan2cError:
     return Kan2cError("this is not a PyTorch or safetensors checkpoint.", _SAVE_AGAIN)
 
 
-def _check_archive(path: Path) -> None:
+def _checked_names(path: Path) -> set[str]:
     """torch checks no CRC. It leaves them at zero after set_crc32_options(False)."""
     try:
         limits.CHECKPOINT_BYTES.check_unpacked(path)
@@ -108,10 +109,9 @@ def _check_archive(path: Path) -> None:
         raise Kan2cError(f"it is damaged: {printable(damaged)} fails its checksum.", _COPY_AGAIN)
     if "constants.pkl" in names:
         raise Kan2cError("this is a TorchScript archive, which holds code.", _SAVE_AGAIN)
-    if "archive_format" in names:
-        raise Kan2cError("this is a torch.export archive, which holds a graph.", _SAVE_AGAIN)
-    if "data.pkl" not in names:
+    if not {"data.pkl", "archive_format"} & names:
         raise Kan2cError("this is a zip archive, but not one that torch.save wrote.", "Unpack it.")
+    return names
 
 
 def _unpickle(path: Path) -> Any:

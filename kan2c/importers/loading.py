@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from kan2c.data.rows import Pairs, read_pairs
-from kan2c.errors import Kan2cError, listed, printable, require
+from kan2c.errors import TRACE_IT, Kan2cError, listed, printable, require
 from kan2c.importers import chain, files, model_file, pykan
 from kan2c.importers.confirmation import check_forward, confirmed
 from kan2c.importers.contents import Contents, flatten
@@ -23,7 +23,9 @@ from kan2c.ir.model import Model
 from kan2c.ir.network import Network
 from kan2c.ir.nodes import Node
 from kan2c.ir.rewrites import fold_affine
-from kan2c.ir.tasks import Classifier, Detector, Stream, Task
+from kan2c.importers.declared import TASK_OPTIONS, with_task
+from kan2c.importers.exported import Exported
+from kan2c.importers.traced import traced
 from kan2c.support import limits
 from kan2c.support.arrays import Float64
 from kan2c.support.options import ImportOptions, flag, plain_options
@@ -50,15 +52,19 @@ _LIBRARY_OF_OPTION = {
 
 
 def load(model: Source, *, data: Pairs | None = None, **options: Unpack[ImportOptions]) -> Model:
-    """Read a checkpoint's path, a live module or a state_dict. Nothing in a file is executed.
+    """Read a checkpoint's or a .pt2 file's path, a state_dict or a live module.
 
+    Any module is traced if `example` gives some of its inputs. Nothing in a file is executed.
     With `data`, which holds inputs and the model's own outputs, the import is checked on them.
     """
-    loaded = _load(model, plain_options(options))
+    example = options.pop("example", None)
+    loaded = _load(model, example, plain_options(options))
     return loaded if data is None else confirmed(loaded, *read_pairs(data, loaded))
 
 
-def _load(model: Source, options: ImportOptions) -> Model:
+def _load(model: Source, example: Any, options: ImportOptions) -> Model:
+    if example is not None and not isinstance(model, torch.nn.Module):
+        raise Kan2cError("an example goes with a live module.", "For a file, give --calibrate.")
     if isinstance(model, Model):
         if options and options != model.options:
             raise Kan2cError("this model is already loaded.", "Give the options to kan2c.load.")
@@ -66,16 +72,20 @@ def _load(model: Source, options: ImportOptions) -> Model:
     is_path = isinstance(model, str | os.PathLike)
     label = printable(model if is_path else type(model).__name__, limit=500)
     try:
-        saved, config, cache, source = model, None, None, label
+        saved: Any = model
+        config, cache, source = None, None, label
         if isinstance(model, str | os.PathLike):
             weights, config = files.locate(Path(model))
             saved, source = files.read_weights(weights), weights.name
             cache = files.cache_beside(weights)
-        read = (
-            _own(saved, options)
-            if model_file.is_model_file(saved)
-            else _foreign(saved, config, cache, options)
-        )
+        if isinstance(saved, Exported):
+            read = _traced(*saved, options, is_fixed=True)
+        elif example is not None:
+            read = _traced(saved, example, options, is_fixed=False)
+        elif model_file.is_model_file(saved):
+            read = _own(saved, options)
+        else:
+            read = _foreign(saved, config, cache, options)
         return replace(read, source=source, from_file=is_path, options=options)
     except OSError as error:
         raise Kan2cError(f"cannot read {label}: {error.strerror}.") from error
@@ -83,24 +93,20 @@ def _load(model: Source, options: ImportOptions) -> Model:
         raise Kan2cError(f"cannot use {label}: {error}") from error
 
 
+def _traced(module: torch.nn.Module, example: Any, options: ImportOptions, is_fixed: bool) -> Model:
+    needless = listed(flag(option) for option in options if option not in TASK_OPTIONS)
+    require(not needless, f"a traced model is what its forward computes; leave out {needless}.")
+    model = traced(module, example, is_fixed)
+    if options.get("task") == "stream" and len(model.row_shape) == 2:
+        options = ImportOptions(channels=model.row_shape[0]) | options
+    return with_task(model, options, shares_steps=True)
+
+
 def _own(saved: Any, options: ImportOptions) -> Model:
     model = model_file.read(saved)
     needless = listed(map(flag, options))
     require(not options, f"a kan2c model file is complete in itself; leave out {needless}.")
     return model
-
-
-def _declared_task(options: ImportOptions, inputs: int) -> Task:
-    task = options.get("task")
-    known = task in (None, "stream", "detector", "classifier")
-    require(known, "the task must be stream, detector or classifier.")
-    require(task == "detector" or "delay" not in options, "--delay needs --task detector.")
-    require(task == "stream" or "channels" not in options, "--channels needs --task stream.")
-    if task == "detector":
-        return Detector(options.get("delay", (inputs - 1) // 2))
-    if task == "stream":
-        return Stream(options.get("channels", 1))
-    return Classifier() if task else Task()
 
 
 def _read(
@@ -131,7 +137,10 @@ def _read(
 
 def _foreign(saved: Any, config: Path | None, cache: Any, options: ImportOptions) -> Model:
     everything = flatten(saved)
-    library, layers, reading = _read(everything, config, options)
+    try:
+        library, layers, reading = _read(everything, config, options)
+    except Kan2cError as error:
+        raise Kan2cError(str(error), TRACE_IT) from error
     seen = _cached_rows(reading.attribute("", "cache_data") if cache is None else cache)
     kept = _kept_columns(reading, input_count(layers), seen)
     outside = interface(layers, kept | options, reading.assumptions)
@@ -146,15 +155,15 @@ def _foreign(saved: Any, config: Path | None, cache: Any, options: ImportOptions
     elif wrappers := _own_classes(reading.contents):
         reading.doubts.append(f"the forward of {listed(wrappers)} is not in the file")
     network = fold_affine(outside.around(layers))
-    return Model(
+    model = Model(
         network,
         library,
         assumptions=tuple(reading.assumptions),
-        task=_declared_task(options, network.inputs),
         example=_example(seen, outside),
         checked_against=checked,
         doubts=tuple(reading.doubts),
     )
+    return with_task(model, options)
 
 
 def _cached_rows(cache: Any) -> Float64 | None:

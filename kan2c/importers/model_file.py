@@ -145,11 +145,13 @@ def _model(saved: dict[str, Any]) -> Model:
         networks = {part: _built(plain, part, reading) for part, plain in saved["networks"].items()}
     reading.finish()
     kind, link = TASKS[saved["task"]], link_from_plain(saved["channel"])
-    settings = (networks.get(f.name) or int(saved[f.name]) for f in fields(kind) if f.init)
-    task, network = kind(*settings).with_networks(networks)
+    settings = (f.name for f in fields(kind) if f.init and not f.kw_only)
+    flags = {f.name: bool(saved.get(f.name)) for f in fields(kind) if f.kw_only}
+    task = kind(*(networks.get(name) or int(saved[name]) for name in settings), **flags)
+    task, network = task.with_networks(networks)
     require(
         networks == task.networks(network)
-        and all(Edges in map(type, each.nodes) for each in networks.values()),
+        and all(n.domain is not None or Edges in map(type, n.nodes) for n in networks.values()),
         "its networks are damaged.",
     )
     sizes = [(each.inputs, each.outputs) for each in task.networks(network).values()]

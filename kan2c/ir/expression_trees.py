@@ -5,7 +5,7 @@ from typing import Any
 import sympy
 
 from kan2c.errors import printable, require
-from kan2c.ir.functions import Function, X
+from kan2c.ir.functions import Function, X, parameter
 from kan2c.support import limits
 
 HEADS = {
@@ -30,14 +30,16 @@ HEADS = {
 }
 _NAMES = {head: name for name, head in HEADS.items()}
 MOST_POWER = 256
+_MOST_PARAMETERS = 200
+_PARAMETERS = {symbol.name: symbol for symbol in map(parameter, range(_MOST_PARAMETERS))}
 
 
 def to_tree(expression: sympy.Expr) -> Any:
-    """A number, "x", or [head, *arguments]."""
+    """A number, "x", a parameter such as "p0", or [head, *arguments]."""
     if expression.is_number:
         return float(checked(expression))
     if expression.is_Symbol:
-        return "x"
+        return expression.name if expression in _PARAMETERS.values() else "x"
     match [tuple(piece) for piece in expression.args] if expression.is_Piecewise else None:
         case [(then, sympy.StrictLessThan() as test), (other, sympy.true)]:
             return ["if_less", *map(to_tree, (*test.args, then, other))]
@@ -75,8 +77,8 @@ def from_tree(tree: Any) -> sympy.Expr:
                 if abs(node) <= 64 and node % 0.5 == 0
                 else checked(sympy.Float(node))
             )
-        if node == "x":
-            return X
+        if isinstance(node, str):
+            return X if node == "x" else _PARAMETERS[node]
         head, *arguments = node[0], *map(build, node[1:])
         require(not all(part.is_number for part in arguments), "a formula is damaged.")
         if head == "if_less":

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+from collections.abc import Callable
 from typing import assert_never
 
 import numpy as np
@@ -10,7 +11,7 @@ import sympy
 
 from kan2c.ir.functions import Function, X
 from kan2c.ir.network import Network
-from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce
+from kan2c.ir.nodes import Body, Edges, Gather, Map, Node, Normalise, Reduce, Sweep
 from kan2c.ir.terms import Formulas
 
 _SLOT = sympy.Symbol("SLOT")
@@ -55,60 +56,78 @@ def expression(network: Network, output: int = 0, held: bool = False) -> sympy.E
     depths = _depths(network)
 
     @functools.cache
-    def standardised(source: int, lag: int, epsilon: float) -> list[sympy.Expr]:
-        """Unevaluated, or sympy would copy the whole row into every column."""
-        row = [value(source, n, lag) for n in range(network.widths[source])]
-        with sympy.evaluate(False):
-            less_mean = sympy.Add(*row) * (-1 / len(row))
-            centred = [x + less_mean for x in row]
-            variance = sympy.Add(*(x**2 for x in centred)) * (1 / len(row))
-            return [x * (variance + epsilon) ** -0.5 for x in centred]
-
-    def summed(layer: Edges, depth: int, column: int, lag: int) -> sympy.Expr:
-        terms, splined = [sympy.Float(layer.bias[column])], _unformulated(layer)
-        formulas = layer.term(Formulas)
-        for source in np.flatnonzero(layer.present()[:, column]).tolist():
-            x = value(layer.sources[0], source, lag)
-            if splined[source, column]:
-                terms.append(sympy.Function(f"spline_{depth - 1}_{source}_{column}")(x))
-                continue
-            if (
-                held
-                and formulas
-                and formulas.bounds is not None
-                and formulas.choice[source, column] >= 0
-                and not formulas.straight()[source, column]
-            ):
-                low, high = formulas.bounds[source]
-                x = sympy.Min(sympy.Max(x, low, evaluate=False), high, evaluate=False)
-            for function, a, b, c, d in _edge_parts(layer, source, column):
-                terms += [_term(function, a, b, c, x), sympy.Float(d)]
-        return sympy.Add(*terms)
-
-    @functools.cache
     def value(number: int, column: int, lag: int) -> sympy.Expr:
         if not number:
             return sympy.Symbol(f"x{(column + 1) * network.window - 1 - lag}", real=True)
         source = (node := network.nodes[number - 1]).sources[0]
-        match node:
-            case Gather(columns, lags, parts):
-                return value(node.sources[parts[column]], columns[column], lag + lags[column])
-            case Edges():
-                return summed(node, depths[number], column, lag)
-            case Map(scale, offset, function):
-                x = value(source, column, lag)
-                return _term(function, 1, 0, scale[column], x) + offset[column]
-            case Reduce(arities):
-                factors = range(arities[:column].sum(), arities[: column + 1].sum())
-                return sympy.Mul(*(value(source, n, lag) for n in factors))
-            case Normalise(gain, bias, epsilon):
-                x = standardised(source, lag, epsilon)[column]
-                scaled = sympy.Mul(gain[column], x, evaluate=False)
-                return sympy.Add(scaled, bias[column], evaluate=False)
-            case _:
-                assert_never(node)
+        if isinstance(node, Gather):
+            lag += node.lags[column]
+            return value(node.sources[node.parts[column]], node.columns[column], lag)
+        patch = np.arange(network.widths[source])
+        if isinstance(node, Sweep):
+            position, column = divmod(column, node.body.outputs)
+            patch, node = node.patches[position], node.body
+
+        def read(n: int) -> sympy.Expr:
+            return value(source, patch[n], lag) if patch[n] >= 0 else sympy.S.Zero
+
+        return _output(node, column, read, depths[number] - 1, held)
 
     return value(len(network.nodes), output, 0)
+
+
+def _output(
+    node: Body, column: int, read: Callable[[int], sympy.Expr], depth: int, held: bool
+) -> sympy.Expr:
+    match node:
+        case Edges():
+            return _summed(node, column, read, depth, held)
+        case Map(scale, offset, function):
+            return _term(function, 1, 0, scale[column], read(column)) + offset[column]
+        case Reduce(arities, operation):
+            parts = map(read, range(arities[:column].sum(), arities[: column + 1].sum()))
+            is_product = operation == "product"
+            return sympy.Mul(*parts) if is_product else sympy.Max(*parts, evaluate=False)
+        case Normalise(gain, bias, epsilon):
+            x = _standardised(tuple(map(read, range(node.outputs))), epsilon)[column]
+            scaled = sympy.Mul(gain[column], x, evaluate=False)
+            return sympy.Add(scaled, bias[column], evaluate=False)
+        case _:
+            assert_never(node)
+
+
+@functools.lru_cache(maxsize=8)
+def _standardised(row: tuple[sympy.Expr, ...], epsilon: float) -> list[sympy.Expr]:
+    """Unevaluated, or sympy would copy the whole row into every column."""
+    with sympy.evaluate(False):
+        less_mean = sympy.Add(*row) * (-1 / len(row))
+        centred = [x + less_mean for x in row]
+        variance = sympy.Add(*(x**2 for x in centred)) * (1 / len(row))
+        return [x * (variance + epsilon) ** -0.5 for x in centred]
+
+
+def _summed(
+    layer: Edges, column: int, read: Callable[[int], sympy.Expr], depth: int, held: bool
+) -> sympy.Expr:
+    terms, splined = [sympy.Float(layer.bias[column])], _unformulated(layer)
+    formulas = layer.term(Formulas)
+    for source in np.flatnonzero(layer.present()[:, column]).tolist():
+        x = read(source)
+        if splined[source, column]:
+            terms.append(sympy.Function(f"spline_{depth}_{source}_{column}")(x))
+            continue
+        if (
+            held
+            and formulas
+            and formulas.bounds is not None
+            and formulas.choice[source, column] >= 0
+            and not formulas.straight()[source, column]
+        ):
+            low, high = formulas.bounds[source]
+            x = sympy.Min(sympy.Max(x, low, evaluate=False), high, evaluate=False)
+        for function, a, b, c, d in _edge_parts(layer, source, column):
+            terms += [_term(function, a, b, c, x), sympy.Float(d)]
+    return sympy.Add(*terms)
 
 
 @functools.cache
@@ -199,8 +218,14 @@ def _right_sides(node: Node, depth: int, inputs: list[str], latex: bool) -> list
                 _sum([term_text(function, 1, 0, s, x, latex), *[_number(o, latex, 7)] * bool(o)])
                 for s, x, o in zip(scale, inputs, offset, strict=True)
             ]
-        case Reduce(arities):
-            return [*map(times.join, np.split(np.array(inputs), arities.cumsum()[:-1]))]
+        case Reduce(arities, operation):
+            groups = np.split(np.array(inputs), arities.cumsum()[:-1])
+            if operation == "product":
+                return [*map(times.join, groups)]
+            return [(r"\max" if latex else "Max") + f"({', '.join(group)})" for group in groups]
+        case Sweep(patches, body):
+            rows = np.array([*inputs, "0"])[patches].tolist()
+            return [side for row in rows for side in _right_sides(body, depth, row, latex)]
         case Normalise(gain, bias, epsilon):
             # Spelled out, every column would repeat the whole row twice.
             rest = f"; {inputs[0]}, ..., {inputs[-1]}; {epsilon:g})"

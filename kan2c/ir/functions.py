@@ -13,6 +13,12 @@ from kan2c.support.arrays import Float64
 
 X = sympy.Symbol("x", real=True)
 
+
+def parameter(number: int) -> sympy.Symbol:
+    """For a number that differs from one feature, or one edge, to the next."""
+    return sympy.Symbol(f"p{number}", real=True)
+
+
 _erf = np.vectorize(math.erf, otypes=[np.float64])
 
 
@@ -22,13 +28,20 @@ class Function:
     expression: sympy.Expr
 
     @functools.cached_property
+    def symbols(self) -> list[sympy.Symbol]:
+        """x, and then its parameters."""
+        numbers = [int(symbol.name[1:]) for symbol in self.expression.free_symbols - {X}]
+        return [X, *map(parameter, range(max(numbers, default=-1) + 1))]
+
+    @functools.cached_property
     def _numeric(self) -> Any:
         printer = NumPyPrinter({"user_functions": {"erf": "erf"}})
         namespace = {"erf": _erf, "numpy": np, "functools": functools}
-        return sympy.lambdify(X, self.expression, [namespace], printer=printer)
+        return sympy.lambdify(self.symbols, self.expression, [namespace], printer=printer)
 
-    def __call__(self, x: Float64) -> Float64:
-        return np.broadcast_to(self._numeric(x), x.shape)
+    def __call__(self, x: Float64, *parameters: Float64) -> Float64:
+        shape = np.broadcast_shapes(x.shape, *map(np.shape, parameters))
+        return np.broadcast_to(self._numeric(x, *parameters), shape)
 
     def moves_within(self) -> tuple[float, float] | None:
         """The interval beyond which it is level, if it reads x only through clamps."""
@@ -37,6 +50,11 @@ class Function:
         if not clamps or self.expression.xreplace(dict.fromkeys(clamps, sympy.Dummy())).has(X):
             return None
         return float(np.min([*clamps.values()])), float(np.max([*clamps.values()]))
+
+
+def is_plain(function: object) -> bool:
+    """Whether it is a function without parameters."""
+    return isinstance(function, Function) and len(function.symbols) == 1
 
 
 def clamp(low: float, high: float) -> sympy.Expr:
@@ -104,3 +122,5 @@ ACTIVATIONS = _library(
         "sin": sympy.sin(X),
     }
 ) | {"leaky_relu": leaky_relu(0.01), "elu": elu(1.0)}
+
+GAUSSIAN = Function("gaussian", sympy.exp(-parameter(1) * (X - parameter(0)) ** 2))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from kan2c.errors import Kan2cError, printable
+from kan2c.errors import TRACE_IT, Kan2cError, printable
 from kan2c.ir.network import Network
 from kan2c.ir.tasks import Task
 from kan2c.radio.link import Link, Modem
@@ -27,10 +27,12 @@ class Model:
     example: Float64 | None = field(default=None, compare=False, repr=False)  # real input rows
     checked_against: str | None = None  # the user's outputs, or the live module
     doubts: tuple[str, ...] = ()  # why it may not be used until it has been checked
+    row_shape: tuple[int, ...] = ()  # of a traced module's input
 
     def __post_init__(self) -> None:
         for network in self.networks.values():
-            check_shape(network.shape)
+            edges = sum(layer.inputs * layer.outputs for layer in network.layers.values())
+            check_shape(network.shape, edges)
         object.__setattr__(self, "network", self.task.adopt(self.network))
 
     def require_trust(self) -> None:
@@ -38,8 +40,8 @@ class Model:
             raise Kan2cError(
                 f"{printable(self.source)} may compute something else than its tensors show: "
                 f"{'; '.join(self.doubts)}.",
-                "Give --data with inputs x and the model's own outputs y, and kan2c will check it. "
-                "Or pass the live module to kan2c.compile.",
+                "Give --data with inputs x and the model's own outputs y, and kan2c will check it."
+                f"\n  {TRACE_IT}",
             )
 
     @property

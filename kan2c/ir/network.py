@@ -10,7 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kan2c.errors import Kan2cError, require
-from kan2c.ir.nodes import Edges, Gather, Node, Reduce
+from kan2c.ir.nodes import Body, Edges, Gather, Node, Reduce, Sweep, body_of
+from kan2c.ir.shapes import ranged
 from kan2c.support import limits
 from kan2c.support.arrays import Float64, Indices
 
@@ -28,12 +29,14 @@ class Network:
     inputs: int  # in a row
     nodes: tuple[Node, ...]  # the last makes the output
     window: int = 1
+    domain: Float64 | None = None  # (inputs, 2): where real rows lie, if its grids do not say
 
     def __post_init__(self) -> None:
         sizes = self.inputs, self.window
         is_whole = all(isinstance(size, int) and size > 0 for size in sizes)
         require(is_whole and not self.inputs % self.window, "its inputs do not fill its window.")
         limits.WIDTH.check(self.inputs, "a layer")
+        ranged("the domain", self.domain, self.inputs)
         nodes, widths = [], [self.channels]
         for value, node in enumerate(self.nodes, 1):
             try:
@@ -85,21 +88,28 @@ class Network:
         """Node counts as pykan gives them. Stages that run along a window are left out."""
         widths = [self.inputs]
         for node, history in zip(self.nodes, self.histories[1:], strict=True):
-            if isinstance(node, Reduce) and not history and len(widths) > 1:
+            if isinstance(body_of(node), Reduce) and not history and len(widths) > 1:
                 widths[-1] = node.outputs
-            elif isinstance(node, Edges) and not history:
+            elif isinstance(body_of(node), Edges) and not history:
                 widths.append(node.outputs)
         return widths
 
     def readers(self, value: int) -> list[Node]:
         return [node for node in self.nodes if value in node.sources]
 
-    def with_nodes(self, changed: Mapping[int, Node]) -> Network:
-        """Each takes the place and the sources of the node with its number."""
-        nodes = (
-            replace(changed[n], sources=node.sources) if n in changed else node
-            for n, node in enumerate(self.nodes)
-        )
+    @property
+    def layers(self) -> dict[int, Edges]:
+        """By their nodes' numbers, at one position or many."""
+        bodies = enumerate(map(body_of, self.nodes))
+        return {number: body for number, body in bodies if isinstance(body, Edges)}
+
+    def with_nodes(self, changed: Mapping[int, Body]) -> Network:
+        """Each takes the place and the sources of the node with its number, or of its body."""
+        nodes = [*self.nodes]
+        for number, body in changed.items():
+            old = nodes[number]
+            new = replace(old, body=body) if isinstance(old, Sweep) else body
+            nodes[number] = replace(new, sources=old.sources)
         return replace(self, nodes=tuple(nodes))
 
     def streamed(self, channels: int) -> Network:
@@ -114,7 +124,7 @@ class Network:
         window = self.inputs // channels
         columns, steps = np.divmod(np.arange(self.inputs), window)
         nodes = (replace(n, sources=tuple(s + 1 for s in n.sources)) for n in self.nodes)
-        return Network(self.inputs, (Gather.of(columns, window - 1 - steps), *nodes), window)
+        return replace(self, nodes=(Gather.of(columns, window - 1 - steps), *nodes), window=window)
 
     def steps(self, rows: Any) -> Any:
         """(rows, inputs) to (rows, window, channels)."""

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from kan2c.errors import listed, require
-from kan2c.ir.functions import ACTIVATIONS, Function, X
+from kan2c.ir.functions import ACTIVATIONS, Function, X, is_plain
+from kan2c.ir.piecewise import Piecewise
 from kan2c.ir.shapes import indexed, ranged, shaped, within
 from kan2c.ir.terms import Features, Formulas, Splines, Term
 from kan2c.support.arrays import Float64, Indices
+
+_SWEPT_VALUES = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +88,7 @@ class Edges(_Node):
         kinds = [type(term) for term in self.terms]
         known = all(isinstance(term, Term) for term in self.terms)
         require(
-            known and max(map(kinds.count, (Splines, Formulas))) <= 1,
+            known and max(map(kinds.count, (Splines, Piecewise, Formulas))) <= 1,
             f"it has an unknown or repeated kind of term: {listed(k.__name__ for k in kinds)}.",
         )
         for term in self.terms:
@@ -103,8 +106,9 @@ class Edges(_Node):
         if splines := self.term(Splines):
             return np.column_stack(splines.interval), splines.knots
         for term in self.terms:
-            if isinstance(term, Features) and not term.is_base:
-                centres = np.tile(term.centres, (self.inputs, 1))
+            if isinstance(term, Piecewise):
+                return term.knots[:, [0, -1]], term.knots
+            if isinstance(term, Features) and (centres := term.centres) is not None:
                 return np.column_stack([centres.min(axis=1), centres.max(axis=1)]), centres
         return None
 
@@ -184,7 +188,7 @@ class Map(_Node):
         return bool((self.scale != 1).any() or self.offset.any())
 
     def check(self, width: int) -> None:
-        require(isinstance(self.function, Function), "a function is damaged.")
+        require(is_plain(self.function), "a function is damaged.")
         shaped("scale", self.scale, width)
         shaped("offset", self.offset, width)
 
@@ -202,9 +206,10 @@ class Map(_Node):
 
 @dataclass(frozen=True, eq=False)
 class Reduce(_Node):
-    """Each output multiplies the next `arity` inputs; an arity of 1 passes one through."""
+    """Each output is the product, or the largest, of the next `arity` inputs."""
 
     arities: Indices
+    operation: Literal["product", "maximum"] = "product"
 
     @property
     def outputs(self) -> int:
@@ -213,12 +218,14 @@ class Reduce(_Node):
     def check(self, width: int) -> None:
         indexed("arities", self.arities, 1, width, None)
         within("the sum of arities", self.arities.sum(), width, width)
+        require(self.operation in ("product", "maximum"), "its operation is unknown.")
 
     def evaluate(self, x: Float64) -> Float64:
-        return np.multiply.reduceat(x, np.cumsum(self.arities) - self.arities, axis=1)
+        combine = np.multiply if self.operation == "product" else np.maximum
+        return np.asarray(combine.reduceat(x, np.cumsum(self.arities) - self.arities, axis=1))
 
     def describe(self) -> str:
-        return f"product nodes of arity {', '.join(map(str, self.arities[self.arities > 1]))}"
+        return f"{self.operation} nodes of arity {listed(self.arities[self.arities > 1], 16)}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,4 +258,47 @@ class Normalise(_Node):
         return "layer norm"
 
 
-Node = Gather | Edges | Map | Reduce | Normalise
+Body = Edges | Map | Reduce | Normalise
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep(_Node):
+    """One node at many positions, as in a convolution. The outputs go position by position."""
+
+    patches: Indices  # (positions, the body's inputs): a column of the source, or -1 for a zero
+    body: Body
+
+    @property
+    def outputs(self) -> int:
+        return len(self.patches) * self.body.outputs
+
+    def check(self, width: int) -> None:
+        indexed("patches", self.patches, -1, width - 1, None, None)
+        require(isinstance(self.body, Body), "its body is of no known kind.")
+        self.body.check(self.patches.shape[1])
+
+    def rows(self, x: Float64) -> Float64:
+        """What the body sees: a row for each position of each row."""
+        return np.pad(x, [(0, 0), (0, 1)])[:, self.patches].reshape(-1, self.patches.shape[1])
+
+    def some_rows(self, x: Float64) -> Float64:
+        """As many as are cheap to hold, in no order."""
+        rows = self.rows(x[: max(16, _SWEPT_VALUES // self.patches.size)])
+        return np.random.default_rng(0).permutation(rows)
+
+    def evaluate(self, x: Float64) -> Float64:
+        step = max(1, _SWEPT_VALUES // 64 // self.patches.size)
+        parts = np.split(x, range(step, len(x), step))
+        y = np.vstack([self.body.evaluate(self.rows(part)) for part in parts])
+        return y.reshape(len(x), self.outputs)
+
+    def describe(self) -> str:
+        sizes = f"{self.patches.shape[1]} to {self.body.outputs}"
+        return f"{self.body.describe()}; from {sizes} at {len(self.patches):,} positions"
+
+
+Node = Gather | Body | Sweep
+
+
+def body_of(node: Node) -> Gather | Body:
+    return node.body if isinstance(node, Sweep) else node

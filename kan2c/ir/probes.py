@@ -40,6 +40,8 @@ def on_knots(network: Network, rows: int, rng: np.random.Generator) -> Float32:
 
 def _landmarks(network: Network) -> tuple[Float64, Float64]:
     """The first edges' interval, (inputs, 2), and knots, (inputs, n), traced back to the input."""
+    if network.domain is not None:
+        return network.domain, np.column_stack([network.domain, network.domain.mean(axis=1)])
     edges = next(node for node in network.nodes if isinstance(node, Edges))
     if edges.covered is not None and not edges.term(Splines):
         points = np.hstack([edges.covered, edges.covered])

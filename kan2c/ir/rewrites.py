@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from kan2c.ir.bases import OnBasis
 from kan2c.ir.functions import Function
 from kan2c.ir.network import Network
-from kan2c.ir.nodes import Edges, Gather, Map, Node, Reduce
-from kan2c.ir.terms import Features, Splines, Term
+from kan2c.ir.nodes import Body, Edges, Gather, Map, Node, Normalise, Reduce, Sweep
+from kan2c.ir.terms import Features, Term
 from kan2c.support.arrays import Float64
 
 # These are compared exactly, or say where a basis lies.
-_NO_WEIGHTS = ("knots", "bounds", "covered", "widths")
+_NO_WEIGHTS = ("knots", "bounds", "covered", "origins")
 
 
 def fold_affine(network: Network) -> Network:
@@ -40,6 +41,12 @@ def _merged(first: Node, second: Node) -> Node | None:
             return replace(edges.scaled(scale), bias=edges.bias * scale + offset)
         case Map() as inner, Map(scale, offset) as last if last.is_affine:
             return replace(inner, scale=inner.scale * scale, offset=inner.offset * scale + offset)
+        case Normalise() as norm, Map(scale, offset) as last if last.is_affine:
+            return replace(norm, gain=norm.gain * scale, bias=norm.bias * scale + offset)
+        case Sweep(patches, body) as sweep, Map(scale, offset) as last if last.is_affine:
+            both = np.reshape([scale, offset], (2, len(patches), -1))
+            merged = _merged(body, Map(*both[:, 0])) if (both == both[:, :1]).all() else None
+            return replace(sweep, body=merged) if isinstance(merged, Body) else None
     return None
 
 
@@ -83,7 +90,7 @@ def remove_common_term(layer: Edges) -> Edges:
         return np.asarray(weights - (weights.mean(axis=-1, keepdims=True).T * whole).T)
 
     def visit(term: Term) -> Term:
-        if isinstance(term, Splines | Features):
+        if isinstance(term, OnBasis) and not (isinstance(term, Features) and term.is_by_edge):
             return replace(term, coefficients=centred(term.coefficients))
         return term
 

@@ -15,6 +15,8 @@ from kan2c.support.arrays import Float64
 if TYPE_CHECKING:
     from kan2c.ir.network import Network
 
+type Decision = Literal["sign", "argmax"] | None
+
 
 @dataclass(frozen=True)
 class Task:
@@ -23,7 +25,6 @@ class Task:
     name: ClassVar[str] = "values"
     template: ClassVar[str | None] = None  # of its C, its header and its NumPy
     calls: ClassVar[tuple[str, ...]] = ("run",)  # that take its signal; the main one first
-    decision: ClassVar[Literal["sign", "argmax"] | None] = None  # by which it is judged
     unit: ClassVar[str] = "rows"
     streams: ClassVar[bool] = False
     encodes: ClassVar[bool] = False
@@ -40,6 +41,16 @@ class Task:
     def signal(cls, rows: np.ndarray, channels: int) -> np.ndarray:
         """What its calls take, from rows of probes."""
         return rows
+
+    @property
+    def decision(self) -> Decision:
+        """By which lossy steps are judged. With none, they are judged by the outputs' values."""
+        return None
+
+    @property
+    def decides(self) -> bool:
+        """Whether its main call gives decisions."""
+        return bool(self.decision)
 
     @property
     def facts(self) -> dict[str, int]:
@@ -111,7 +122,7 @@ class Detector(Stream):
     channels: int = field(default=1, init=False)
     delay: int = 0  # samples from the decided one to the newest
 
-    name, template, decision, unit = "detector", "detector", "sign", "symbols"
+    name, template, unit = "detector", "detector", "symbols"
     calls = ("detect", "detect_soft")
     usage = (
         "{m}_state_t state; {m}_init(&state); {m}_detect(&state, samples, bits, count);",
@@ -121,6 +132,10 @@ class Detector(Stream):
     @classmethod
     def signal(cls, rows: np.ndarray, channels: int) -> np.ndarray:
         return super().signal(rows, 1)[:, 0]
+
+    @property
+    def decision(self) -> Decision:
+        return "sign"
 
     @property
     def facts(self) -> dict[str, int]:
@@ -138,17 +153,39 @@ class Detector(Stream):
 
 @dataclass(frozen=True)
 class Classifier(Task):
-    """The answer is the first of the network's largest outputs."""
+    """The answer is the first of the largest outputs; or of one output, whether it is high."""
 
-    name, template, calls = "classifier", "classifier", ("decode",)
-    decision, unit = "argmax", "blocks"
+    is_binary: bool = field(default=False, kw_only=True)
+    gives_probabilities: bool = field(default=False, kw_only=True)
+
+    name, template, calls, unit = "classifier", "classifier", ("decode",), "blocks"
     usage = ("{m}_input_t x[{inputs}]; uint32_t label = {m}_decode(x);", "labels = {m}.decode(x)")
 
+    @property
+    def decision(self) -> Decision:
+        return None if self.gives_probabilities else "sign" if self.is_binary else "argmax"
+
+    @property
+    def decides(self) -> bool:
+        return True
+
+    @property
+    def facts(self) -> dict[str, int]:
+        flags = {"is_binary": self.is_binary, "gives_probabilities": self.gives_probabilities}
+        return {name: flag for name, flag in flags.items() if flag}
+
+    @property
+    def threshold(self) -> float:
+        """Of one output."""
+        return 0.5 * self.gives_probabilities
+
     def adopt(self, network: Network) -> Network:
-        require(network.outputs > 1, "a classifier has an output for each class, and this has one.")
+        require((network.outputs == 1) == self.is_binary, "its outputs do not fit its classes.")
         return super().adopt(network)
 
     def exact(self, network: Network, signal: np.ndarray) -> np.ndarray:
+        if self.is_binary:
+            return network.evaluate(signal)[:, 0] > self.threshold
         return network.classify(signal)
 
 

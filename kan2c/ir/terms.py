@@ -13,42 +13,17 @@ import numpy as np
 import scipy.sparse
 
 from kan2c.errors import require
-from kan2c.ir.functions import SYMBOLIC, Function, X
+from kan2c.ir.bases import CACHED_VALUES, OnBasis
+from kan2c.ir.functions import GAUSSIAN, Function, X, is_plain, parameter
 from kan2c.ir.pieces import Pieces
+from kan2c.ir.piecewise import Piecewise
 from kan2c.ir.shapes import indexed, ranged, shaped, within
 from kan2c.support import limits
 from kan2c.support.arrays import Float64, Indices
 
-_CACHED_VALUES = 1 << 13
-
-
-class _OnBasis:
-    """Edges that weigh basis functions which each input shares."""
-
-    coefficients: Float64  # (inputs, n, outputs)
-
-    def basis(self, x: Float64) -> Float64:
-        """(rows, inputs, n)."""
-        raise NotImplementedError
-
-    def evaluate(self, x: Float64) -> Float64:
-        weights = self.coefficients.reshape(-1, self.coefficients.shape[-1])
-        step = max(16, 4 * weights.shape[1], 16 * _CACHED_VALUES // len(weights))
-        parts = np.split(x, range(step, len(x), step))
-        return np.vstack([self.basis(part).reshape(-1, len(weights)) @ weights for part in parts])
-
-    def edge_values(self, x: Float64) -> Float64:
-        return np.asarray((self.basis(x).swapaxes(0, 1) @ self.coefficients).swapaxes(0, 1))
-
-    def scaled(self, scale: Float64) -> Self:
-        return replace(self, coefficients=self.coefficients * scale[..., None, :])  # type: ignore[type-var]
-
-    def present(self) -> np.ndarray:
-        return np.asarray(self.coefficients.any(axis=1))
-
 
 @dataclass(frozen=True, eq=False)
-class Splines(_OnBasis):
+class Splines(OnBasis):
     """B-splines on each input's own knots; zero beyond the outermost knot."""
 
     knots: Float64  # (inputs, n + degree + 1), never decreasing
@@ -82,7 +57,7 @@ class Splines(_OnBasis):
     def basis(self, x: Float64) -> Float64:
         count = self.coefficients.shape[1]
         values = np.zeros(x.size * count + 1)  # the last takes what lies beyond the knots
-        step = max(1, _CACHED_VALUES // x.shape[1])
+        step = max(1, CACHED_VALUES // x.shape[1])
         for row in range(0, len(x), step):
             first, functions = self._nonzero_basis(x[row : row + step])
             first += count * (row * x.shape[1] + np.arange(first.size)).reshape(first.shape)
@@ -123,51 +98,88 @@ class Splines(_OnBasis):
 
 
 @dataclass(frozen=True, eq=False)
-class Features(_OnBasis):
-    """f((x - centre) / width) of each input for a few centres, and a matrix."""
+class Features(OnBasis):
+    """A few copies of one function on each edge, each with its parameters and its coefficient."""
 
     function: Function
-    centres: Float64  # (n,)
-    widths: Float64  # (n,)
-    coefficients: Float64  # (inputs, n, outputs)
+    coefficients: Float64  # (inputs, copies, outputs)
+    # (count, inputs, copies, outputs), with 1 for an axis along which they are shared.
+    parameters: Float64 | None = None
 
     @classmethod
     def base(cls, function: Function, weights: Float64) -> Self:
         """f(x) alone, as in a KAN's base term or a dense layer."""
-        return cls(function, np.zeros(1), np.ones(1), weights[:, None])
+        return cls(function, weights[:, None])
 
     @classmethod
     def gaussians(cls, centres: Float64, width: float, coefficients: Float64) -> Self:
-        return cls(SYMBOLIC["gaussian"], centres, np.full(len(centres), width), coefficients)
+        parameters = np.array([centres, np.full(len(centres), width**-2.0)])
+        return cls(GAUSSIAN, coefficients, parameters[:, None, :, None])
 
     @property
     def is_base(self) -> bool:
-        return (*self.centres, *self.widths) == (0, 1)
+        return self.parameters is None
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether every input has the same features."""
+        return self.parameters is None or self.parameters.shape[1::2] == (1, 1)
+
+    @property
+    def is_by_edge(self) -> bool:
+        return self.parameters is not None and self.parameters.shape[3] > 1
 
     @property
     def weights(self) -> Float64:
         """(inputs, outputs), of a base term."""
         return self.coefficients[:, 0]
 
+    @property
+    def centres(self) -> Float64 | None:
+        """(inputs, copies), where its first parameter moves it along x."""
+        if self.parameters is None or not self.function.expression.has(X - parameter(0)):
+            return None
+        return np.broadcast_to(self.parameters[0, ..., 0], self.coefficients.shape[:2])
+
     def check(self, inputs: int, outputs: int) -> None:
         require(isinstance(self.function, Function), "a function is damaged.")
-        shaped("centres", self.centres, None)
-        shaped("widths", self.widths, len(self.centres))
-        within("a width", self.widths, 1e-30, 1e30)
-        shaped("coefficients", self.coefficients, inputs, len(self.centres), outputs)
+        count = len(self.function.symbols) - 1
+        shaped("coefficients", self.coefficients, inputs, None if count else 1, outputs)
+        if count or self.parameters is not None:
+            shaped("parameters", self.parameters, count, None, self.coefficients.shape[1], None)
+            sizes = np.shape(self.parameters)[1::2]  # type: ignore[arg-type]
+            require(sizes[0] in (1, inputs) and sizes[1] in (1, outputs), "it is misshapen.")
+
+    def _values(self, x: Float64) -> Float64:
+        """(rows, inputs, copies, 1 or outputs). An unused feature is zero, even where it is NaN."""
+        is_used = self.coefficients != 0
+        is_used = is_used if self.is_by_edge else is_used.any(axis=2, keepdims=True)
+        parameters = () if self.parameters is None else self.parameters
+        values = self.function(x[:, :, None, None], *parameters)
+        return values if is_used.all() else np.where(is_used, values, 0)
 
     def basis(self, x: Float64) -> Float64:
-        x = x[:, :, None]
-        return self.function(x if self.is_base else (x - self.centres) / self.widths)
+        return self._values(x)[..., 0]
 
     def evaluate(self, x: Float64) -> Float64:
-        return self.function(x) @ self.weights if self.is_base else super().evaluate(x)
+        if self.is_base:
+            return np.asarray(self.basis(x)[..., 0] @ self.weights)
+        if not self.is_by_edge:
+            return super().evaluate(x)
+        step = max(1, 16 * CACHED_VALUES // self.coefficients.size)
+        parts = np.split(x, range(step, len(x), step))
+        return np.vstack([self.edge_values(part).sum(axis=1) for part in parts])
 
     def edge_values(self, x: Float64) -> Float64:
+        if self.is_by_edge:
+            return np.asarray((self._values(x) * self.coefficients).sum(axis=2))
         return self.basis(x) * self.weights if self.is_base else super().edge_values(x)
 
     def subset(self, inputs: Indices, outputs: Indices) -> Self:
-        return replace(self, coefficients=self.coefficients[inputs][..., outputs])
+        if (own := self.parameters) is not None:
+            own = own[:, inputs] if own.shape[1] > 1 else own
+            own = own[..., outputs] if own.shape[3] > 1 else own
+        return replace(self, coefficients=self.coefficients[inputs][..., outputs], parameters=own)
 
     def present(self) -> np.ndarray:
         return np.asarray(super().present() & (self.function.expression != 0))
@@ -175,7 +187,8 @@ class Features(_OnBasis):
     def describe(self) -> str:
         if self.is_base:
             return f"base {self.function.name}"
-        return f"{len(self.centres)} {self.function.name} features (width {self.widths.max():.4g})"
+        text = f"{self.coefficients.shape[1]} {self.function.name} features"
+        return text + " of each edge's own" * self.is_by_edge
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +202,7 @@ class Formulas:
     bounds: Float64 | None = None
 
     def check(self, inputs: int, outputs: int) -> None:
-        require(all(isinstance(f, Function) for f in self.functions), "a function is damaged.")
+        require(all(map(is_plain, self.functions)), "a function is damaged.")
         indexed("choice", self.choice, -1, len(self.functions) - 1, inputs, outputs)
         shaped("parameters", self.parameters, 4, inputs, outputs)
         ranged("bounds", self.bounds, inputs)
@@ -271,4 +284,4 @@ class Formulas:
         return f"formulas ({', '.join(used)})"
 
 
-Term = Splines | Features | Formulas | Pieces
+Term = Splines | Piecewise | Features | Formulas | Pieces

@@ -6,12 +6,12 @@ a vector. Only then does a lag become a line.
 
 import numpy as np
 
-from kan2c.ir.model import Model
 from kan2c.ir.nodes import Gather
+from kan2c.ir.tasks import Task
 from kan2c.program.arithmetic import Routine
 from kan2c.program.kernel import Vector
 from kan2c.program.kernels import Join, Select
-from kan2c.program.program import AnyKernel, Program
+from kan2c.program.program import AnyKernel, Loop, Program
 from kan2c.program.routines import SAME
 from kan2c.program.stream_kernels import Remember, Window
 from kan2c.support.arrays import Indices
@@ -28,8 +28,8 @@ def gathered(node: Gather, sources: list[Places]) -> Places:
 
 
 class Builder:
-    def __init__(self, model: Model) -> None:
-        self.model, self.vectors = model, [Vector(0, model.network.channels)]
+    def __init__(self, channels: int) -> None:
+        self.vectors = [Vector(0, channels)]
         self.kernels: list[AnyKernel] = []
         self.owners: list[int] = []
         self.node = 0  # that new kernels belong to
@@ -59,19 +59,29 @@ class Builder:
             self._made[key] = self._pick(places)
         return self._made[key]
 
-    def _pick(self, places: Places) -> Vector:
+    def in_one(self, places: Places) -> Places:
+        """In a single vector, without lags, and in any order."""
         numbers, columns, lags = places.T
         if not (x := self.only_vector(places)):
             parts = [self.picked(places[numbers == number]) for number in np.unique(numbers)]
             joined = self.append(Join(parts[0], tuple(parts[1:]), tuple(map(self.coded, parts))))
-            return self.picked(places_in(joined)[numbers.argsort(kind="stable").argsort()])
+            return np.asarray(places_in(joined)[numbers.argsort(kind="stable").argsort()])
         if lags.any():
-            return self.append(Window(self.line(x, self.coded(x)), SAME, columns, lags))
-        return x if np.array_equal(places, places_in(x)) else self.append(Select(x, columns))
+            return places_in(self.append(Window(self.line(x, self.coded(x)), SAME, columns, lags)))
+        return places
 
-    def program(self, outputs: Places) -> Program:
-        y, network = self.picked(outputs), self.model.network
+    def _pick(self, places: Places) -> Vector:
+        places = self.in_one(places)
+        x = self.vectors[places[0, 0]]
+        return x if np.array_equal(places, places_in(x)) else self.append(Select(x, places[:, 1]))
+
+    def loop(self, x: Places, patches: Indices, padding: np.ndarray, body: Program) -> Loop:
+        """On places that are `in_one`."""
+        return Loop(self.vectors[x[0, 0]], np.where(patches < 0, -1, x[patches, 1]), padding, body)
+
+    def program(self, outputs: Places, task: Task | None = None, window: int = 1) -> Program:
+        y = self.picked(outputs)
         if y.number < max(1, len(self.kernels)):
             self.append(Select(y, np.arange(y.width)))
         parts = tuple(self.kernels), tuple(self.owners)
-        return Program(self.model.task, network.channels, network.window, *parts)
+        return Program(task or Task(), self.vectors[0].width, window, *parts)

@@ -94,7 +94,7 @@ def prune_model(
 def _count(model: Model) -> tuple[int, int]:
     """Edges and neurons."""
     networks = model.networks.values()
-    layers = [layer for n in networks for layer in n.nodes if isinstance(layer, Edges)]
+    layers = [layer for n in networks for layer in n.layers.values()]
     return sum(int(layer.varying().sum()) for layer in layers), sum(sum(n.shape) for n in networks)
 
 
@@ -120,10 +120,11 @@ def _measure(network: Network, x: Float64 | None) -> _Measures:
 
 
 def _cut(network: Network, measures: _Measures, threshold: float) -> Network:
-    layers = {number: node for number, node in enumerate(network.nodes) if isinstance(node, Edges)}
+    layers = network.layers
     kept = {number: measures[number][1] > threshold for number in layers}
     # A hidden neuron stays if it has an edge in and an edge out; losing one can idle others.
-    joints = [n for n in layers if network.readers(n + 1) == [layers.get(n + 1)]]
+    plain = [n for n in layers if layers[n] is network.nodes[n]]
+    joints = [n for n in plain if network.readers(n + 1) == [layers.get(n + 1)]]
     alive: dict[int, Any] = {}
     for number in joints + joints[::-1]:
         alive[number] = kept[number].any(axis=0) & kept[number + 1].any(axis=1)

@@ -14,7 +14,7 @@ from kan2c.errors import require
 from kan2c.ir.functions import SYMBOLIC, Function
 from kan2c.ir.model import Model
 from kan2c.ir.network import Network
-from kan2c.ir.nodes import Edges, Node
+from kan2c.ir.nodes import Body, Edges, Gather, body_of
 from kan2c.ir.rewrites import round_to_float32
 from kan2c.ir.terms import Formulas
 from kan2c.passes.pruning import without_common_term
@@ -47,12 +47,12 @@ class Regressed:
 class _Candidate:
     """A layer, formulas for its edges, and how much each would move the network's output."""
 
-    node: Node
+    node: Body
     layer: Edges  # the node, as edges
     formulas: Formulas
     harm: Float64  # (inputs, outputs)
 
-    def built(self, most_harm: float) -> Node:
+    def built(self, most_harm: float) -> Body:
         """Edges that are formulas already stay as they are."""
         chosen = self.formulas.present() & (self.harm <= most_harm)
         if not (chosen.any() or isinstance(self.node, Edges)):
@@ -148,8 +148,8 @@ def _compact(model: Model) -> Model:
 def _census(model: Model) -> dict[str, int]:
     counts: dict[str, int] = {}
     for network in model.networks.values():
-        for layer in network.nodes:
-            if isinstance(layer, Edges) and (formulas := layer.term(Formulas)):
+        for layer in network.layers.values():
+            if formulas := layer.term(Formulas):
                 used, times = np.unique(formulas.choice[formulas.present()], return_counts=True)
                 for index, count in zip(used, times.tolist(), strict=True):
                     name = formulas.functions[index].name
@@ -165,8 +165,10 @@ def _candidates(
     candidates = {}
     for number, layer, x in layers:
         kept, formulas, errors = _fitted(layer, x, library, search)
-        harm = errors * np.sqrt(slopes[number + 1])
-        candidates[number] = _Candidate(network.nodes[number], kept, formulas, harm)
+        harm = errors * np.sqrt(slopes[number + 1].reshape(-1, layer.outputs).sum(axis=0))
+        body = body_of(network.nodes[number])
+        assert not isinstance(body, Gather)
+        candidates[number] = _Candidate(body, kept, formulas, harm)
     return candidates
 
 

@@ -10,7 +10,7 @@ from kan2c.program import kernels as plain
 from kan2c.program import routines
 from kan2c.program.arithmetic import Routine
 from kan2c.program.kernel import STRIP_VECTORS
-from kan2c.program.program import AnyKernel, Program
+from kan2c.program.program import AnyKernel, Loop, Program
 from kan2c.program.spline_kernels import Basis, Polynomials, Sparse
 from kan2c.program.stream_kernels import Filter, Remember, Window
 from kan2c.toolchain.targets import SHORTS, Product, Target
@@ -43,8 +43,15 @@ def cost(kernel: AnyKernel) -> Cost:
         case plain.Join():
             return Cost([*zip((x.width for x in kernel.sources()), kernel.routines, strict=True)])
         case plain.Columnwise() | plain.Expand():
-            return Cost([(width, kernel.routine)], loops=2 * (width > 1))
-        case plain.Multiply():
+            work = [(width // len(kernel.routine.results), kernel.routine)]
+            return Cost(work, loops=2 * (width > 1))
+        case Loop():
+            parts = [*map(cost, kernel.body.kernels)]
+            work = [(len(kernel.patches) * n, part) for each in parts for n, part in each.work]
+            loops, steps = sum(p.loops for p in parts), sum(p.steps for p in parts)
+            steps += sum(p.strip_steps for p in parts) * min(kernel.body.outputs, STRIP_VECTORS)
+            return Cost(work, sum(p.pieces for p in parts), 3 + loops, steps)
+        case plain.Combine():
             return Cost([(inputs - width, kernel.routine)])
         case plain.LayerNorm():
             work = [(width, routines.SQUARED_DEVIATION), (width, routines.NORMALISED)]

@@ -11,6 +11,7 @@ from typing import Any
 import sympy
 
 from kan2c.errors import Kan2cError
+from kan2c.ir.functions import Function
 from kan2c.program import elementary
 from kan2c.program.arithmetic import Operand, Value, at_least, at_most, if_less, sqrt
 
@@ -32,25 +33,32 @@ _CALLS: dict[Any, Callable[[Value], Value]] = {
 _COMBINATIONS: dict[Any, Any] = {sympy.Add: operator.add, sympy.Min: at_most, sympy.Max: at_least}
 
 
-def lower_expression(expression: sympy.Expr, x: Value) -> Operand:
-    """The expression's value, with `x` for its one symbol."""
-    return float(expression) if expression.is_number else _lower(expression, x)
+type _Values = dict[sympy.Symbol, Value]
 
 
-def _lower(expression: sympy.Expr, x: Value) -> Value:
+def lower_function(function: Function, *arguments: Value) -> Operand:
+    """Its value at x and its parameters."""
+    return _operand(function.expression, dict(zip(function.symbols, arguments, strict=True)))
+
+
+def _operand(expression: sympy.Expr, given: _Values) -> Operand:
+    return float(expression) if expression.is_number else _lower(expression, given)
+
+
+def _lower(expression: sympy.Expr, given: _Values) -> Value:
     if expression.is_Symbol:
-        return x
+        return given[expression]
     if expression.func in _COMBINATIONS:
-        return _combine(_COMBINATIONS[expression.func], expression.args, x)
+        return _combine(_COMBINATIONS[expression.func], expression.args, given)
     if power := _sigmoid_power(expression):
-        return elementary.sigmoid(_lower(-power[0], x))
+        return elementary.sigmoid(_lower(-power[0], given))
     if expression.is_Mul or expression.is_Pow:
-        return _quotient(expression, x)
+        return _quotient(expression, given)
     if expression.func in _CALLS:
-        return _CALLS[expression.func](_lower(expression.args[0], x))
+        return _CALLS[expression.func](_lower(expression.args[0], given))
     match [tuple(piece) for piece in expression.args] if expression.is_Piecewise else None:
         case [(then, sympy.StrictLessThan() as test), (other, sympy.true)]:
-            return if_less(*(lower_expression(part, x) for part in (*test.args, then, other)))
+            return if_less(*(_operand(part, given) for part in (*test.args, then, other)))
     raise Kan2cError(f"cannot compile the expression {expression}.")
 
 
@@ -62,26 +70,26 @@ def _sigmoid_power(expression: sympy.Expr) -> tuple[sympy.Expr, ...]:
     return ()
 
 
-def _combine(operation: Callable[[Value, Operand], Value], parts: Any, x: Value) -> Value:
+def _combine(operation: Callable[[Value, Operand], Value], parts: Any, given: _Values) -> Value:
     # Constants go last, where a change of sign can merge with the next factor.
     ordered = sorted(parts, key=lambda part: (part.is_number, sympy.default_sort_key(part)))
-    rest = (lower_expression(part, x) for part in ordered[1:])
-    return functools.reduce(operation, rest, _lower(ordered[0], x))
+    rest = (_operand(part, given) for part in ordered[1:])
+    return functools.reduce(operation, rest, _lower(ordered[0], given))
 
 
-def _quotient(expression: sympy.Expr, x: Value) -> Value:
+def _quotient(expression: sympy.Expr, given: _Values) -> Value:
     factors = sympy.Mul.make_args(expression)
     divisors = [f for f in factors if f.is_Pow and f.exp.is_negative and not _sigmoid_power(f)]
     above = [factor for factor in factors if factor not in divisors]
     below = [1 / factor for factor in divisors]
     if below:
-        return lower_expression(sympy.Mul(*above), x) / _combine(operator.mul, below, x)
+        return _operand(sympy.Mul(*above), given) / _combine(operator.mul, below, given)
     if expression.is_Mul:
-        return _combine(operator.mul, above, x)
+        return _combine(operator.mul, above, given)
     base, power = expression.args
     if not (2 * power).is_Integer:
-        return elementary.exp(_lower(power * sympy.log(base), x))
-    value = _lower(base, x)
+        return elementary.exp(_lower(power * sympy.log(base), given))
+    value = _lower(base, given)
     return _power(value, int(power)) if power.is_Integer else _power(sqrt(value), int(2 * power))
 
 

@@ -126,5 +126,10 @@ def _product(a: Value, b: Value) -> Value:
     return _saturated(_shift(rounded, 1 - CODE_BITS), CODE_BITS)
 
 
+def _maximum(a: Value, b: Value) -> Value:
+    return a - Value("mask", (a - b, _shift(a - b, -31)))
+
+
 TAP = _traced("tap", lambda total, x, weight: total + _signed_mul(x, weight), "total x weight")
 PRODUCT = _traced("product", _product, "a b")
+MAXIMUM = _traced("maximum", _maximum, "a b")

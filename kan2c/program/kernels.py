@@ -12,6 +12,8 @@ from kan2c.program.routines import (
 )
 from kan2c.support.arrays import Float32, Indices, Int32
 
+_LEAST_PERIOD = 16  # so that vectors are full
+
 
 @dataclass(frozen=True, eq=False)
 class Select(Kernel):
@@ -43,19 +45,27 @@ class Columnwise(Kernel):
     """`routine(x, *row)`, with a row of parameters for each column."""
 
     routine: Routine
-    parameters: Float32 | Int32  # (width, n)
+    parameters: Float32 | Int32  # (period, n): they repeat along x
+
+    @classmethod
+    def of(cls, x: Vector, routine: Routine, parameters: Float32 | Int32) -> Columnwise:
+        """Where a channel's parameters come again at each position, few copies are kept."""
+        for period in (n for n in range(_LEAST_PERIOD, x.width // 2 + 1) if not x.width % n):
+            if np.array_equal(parameters[period:], parameters[:-period]):
+                return cls(x, routine, parameters[:period])
+        return cls(x, routine, parameters)
 
 
 @dataclass(frozen=True, eq=False)
 class Expand(Kernel):
-    """`routine(x, *row)` over all of x, for one row of `parameters` after another."""
+    """`routine(x, *row)` over all of x, for each result of each row of `parameters` in turn."""
 
     routine: Routine
     parameters: Float32  # (copies, n)
 
     @property
     def width(self) -> int:
-        return self.x.width * len(self.parameters)
+        return self.x.width * len(self.parameters) * len(self.routine.results)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +75,8 @@ class LayerNorm(Kernel):
 
 
 @dataclass(frozen=True, eq=False)
-class Multiply(Kernel):
-    """Each output is the product of the next `arity` inputs."""
+class Combine(Kernel):
+    """Each output is the next `arity` inputs, combined by the routine from the left."""
 
     arities: Indices
     routine: Routine

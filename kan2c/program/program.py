@@ -1,25 +1,58 @@
 """A program: a list of kernels, and the task that it is wrapped in."""
 
 import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from kan2c.errors import require
-from kan2c.ir.tasks import Task
+from kan2c.ir.tasks import Classifier, Task
 from kan2c.program import kernels as plain
 from kan2c.program.integer_kernels import Curves, Lookup, Matrix, Pack, Shapes, Standardise
-from kan2c.program.kernel import Vector
+from kan2c.program.kernel import Kernel, Vector
 from kan2c.program.spline_kernels import Basis, Polynomials, Sparse
 from kan2c.program.stream_kernels import Filter, Remember, Window
-from kan2c.support.arrays import Float32, Float64
+from kan2c.support.arrays import Float32, Float64, Indices, Int32
 
-_Simple = plain.Select | plain.Join | plain.Columnwise | plain.Expand | plain.Multiply
+_Simple = plain.Select | plain.Join | plain.Columnwise | plain.Expand | plain.Combine
 PlainKernel = (
     _Simple | plain.LayerNorm | plain.Dense | plain.EdgeList | Polynomials | Basis | Sparse
 )
 IntegerKernel = Curves | Shapes | Lookup | Pack | Matrix | Standardise
-AnyKernel = PlainKernel | IntegerKernel | Remember | Window | Filter
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Kernel):
+    """Runs a program at each position, on that position's patch of x."""
+
+    patches: Indices  # (positions, the body's inputs): a column of x, or -1 for padding
+    padding: Float32 | Int32  # for each of the body's inputs
+    body: Program
+
+    @property
+    def width(self) -> int:
+        return len(self.patches) * self.body.outputs
+
+    @property
+    def starts(self) -> Indices:
+        """Each patch's lowest column."""
+        return np.asarray(np.where(self.patches < 0, self.x.width, self.patches).min(axis=1))
+
+    def sources(self) -> list[Vector]:
+        return [self.x]
+
+
+AnyKernel = PlainKernel | IntegerKernel | Remember | Window | Filter | Loop
+
+
+def unrolled(kernels: Iterable[AnyKernel]) -> Iterator[tuple[int, AnyKernel]]:
+    """With each loop's kernels in its place, and how many times a row runs each."""
+    for kernel in kernels:
+        if isinstance(kernel, Loop):
+            yield from ((len(kernel.patches), inner) for inner in kernel.body.kernels)
+        else:
+            yield 1, kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +131,16 @@ class Program:
             return None
         codebook = np.rint(codebook / self.reads.scale) if self.reads else codebook
         return codebook.astype(self.precision)
+
+    @property
+    def threshold(self) -> float | None:
+        """In the outputs' type: above this, a classifier with one output answers 1."""
+        if not (isinstance(self.task, Classifier) and self.task.is_binary):
+            return None
+        if not self.writes:
+            return self.task.threshold
+        word = (self.task.threshold - self.writes.offset[0]) / self.writes.scale[0]
+        return int(np.clip(np.floor(word), 1 - 2**31, 2**31 - 2))
 
     def kernels_of(self, node: int) -> list[AnyKernel]:
         return [kernel for kernel, n in zip(self.kernels, self.owners, strict=True) if n == node]

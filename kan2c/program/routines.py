@@ -5,7 +5,7 @@ import re
 
 from kan2c.ir.functions import Function
 from kan2c.program.arithmetic import Operand, Routine, Value, horner, if_less, sqrt, trace
-from kan2c.program.expressions import lower_expression
+from kan2c.program.expressions import lower_function
 
 OFFSET = trace("offset", lambda x, origin: x - origin, ["x", "origin"])
 SCALED_OFFSET = trace(
@@ -25,6 +25,7 @@ HOLD = trace(
 SAME = trace("unchanged", lambda x: x, ["x"])
 TAP = trace("tap", lambda total, x, weight: total + x * weight, ["total", "x", "weight"])
 PRODUCT = trace("product", lambda a, b: a * b, ["a", "b"])
+MAXIMUM = trace("maximum", lambda a, b: if_less(a, b, b, a), ["a", "b"])
 LINE = trace("line", lambda x, slope: slope * x, ["x", "slope"])
 # Layer norm works on x - pivot, the row's first value, which is exact where the row is nearly flat.
 SQUARED_DEVIATION = trace(
@@ -49,16 +50,21 @@ def _identifier(function: Function) -> str:
     return re.sub(r"\W+", "_", spelled, flags=re.ASCII).strip("_")
 
 
-def activation(function: Function) -> Routine:
-    name = f"base_{_identifier(function)}"
-    return trace(name, lambda x: lower_expression(function.expression, x), ["x"])
-
-
-def feature(function: Function) -> Routine:
+@functools.lru_cache(maxsize=256)
+def features(*functions: Function) -> Routine:
+    """A result for each function, of x and its parameters. What they share is done once."""
+    parameters = ["x", *(symbol.name for f in functions for symbol in f.symbols[1:])]
+    name = f"{'feature' if parameters[1:] else 'base'}_{_identifier(functions[-1])}"
     return trace(
-        f"feature_{_identifier(function)}",
-        lambda x, centre, scale: lower_expression(function.expression, (x - centre) * scale),
-        ["x", "centre", "scale"],
+        name, lambda *given: tuple(lower_function(f, *given) for f in functions), parameters
+    )
+
+
+def weighted(function: Function) -> Routine:
+    return trace(
+        f"weighted_{_identifier(function)}",
+        lambda *given: given[-1] * lower_function(function, *given[:-1]),
+        [*(symbol.name for symbol in function.symbols), "weight"],
     )
 
 
@@ -66,7 +72,7 @@ def formula(function: Function) -> Routine:
     """c f(a x + b); the edge's d is in the bias."""
     return trace(
         f"formula_{_identifier(function)}",
-        lambda x, a, b, c: c * lower_expression(function.expression, a * x + b),
+        lambda x, a, b, c: c * lower_function(function, a * x + b),
         ["x", "a", "b", "c"],
     )
 

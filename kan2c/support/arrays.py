@@ -14,3 +14,7 @@ def differing_values(a: np.ndarray, b: np.ndarray) -> int:
     """By bits, except that any NaN equals any NaN."""
     bits = f"u{a.itemsize}"
     return int(((a.view(bits) != b.view(bits)) & ~(np.isnan(a) & np.isnan(b))).sum())
+
+
+def single(values: np.ndarray) -> Float32:
+    return np.ascontiguousarray(values, dtype=np.float32)

@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from kan2c.errors import Kan2cError
 
@@ -22,7 +23,7 @@ class Limit:
                 f"{subject} has {shown} {self.unit}, and the limit is {self.most:,}.", self.remedy
             )
 
-    def check_unpacked(self, path: Path) -> None:
+    def check_unpacked(self, path: Path | BinaryIO) -> None:
         with zipfile.ZipFile(path) as archive:
             self.check(sum(member.file_size for member in archive.infolist()), "unpacked, it")
 
@@ -32,6 +33,8 @@ _SAMPLE = "A sample of the rows will do."
 
 CHECKPOINT_BYTES = Limit(4 << 30, "bytes", _SAVE_LESS)
 CONFIG_BYTES = Limit(32 << 20, "bytes")
+GRAPH_BYTES = Limit(256 << 20, "bytes")
+OPERATORS = Limit(200_000, "operators")
 NESTING = Limit(64, "levels of nesting", _SAVE_LESS)
 CONTAINERS = Limit(1_000_000, "tensors, lists and objects", _SAVE_LESS)
 PLAIN_VALUES = Limit(20_000_000, "plain numbers and characters", _SAVE_LESS)
@@ -40,6 +43,7 @@ WEIGHTS = Limit(1 << 28, "tensor values")
 LAYERS = Limit(1000, "layers")
 WIDTH = Limit(1 << 18, "nodes")
 EDGES = Limit(1 << 26, "edges")
+TRACED_TERMS = Limit(1 << 26, "weighted functions for one row")
 DEGREE = Limit(15, "degrees")
 FORMULA_TERMS = Limit(500, "terms")
 CONSTANTS = Limit(1 << 27, "constants", "Use --precision int16, or a smaller grid.")
@@ -48,7 +52,8 @@ DATA_BYTES = Limit(4 << 30, "bytes", _SAMPLE)
 DATA_VALUES = Limit(1 << 29, "values", _SAMPLE)
 
 
-def check_shape(widths: Sequence[int]) -> None:
+def check_shape(widths: Sequence[int], edges: int = 0) -> None:
+    """By default it has the edges of a chain."""
     LAYERS.check(len(widths) - 1, "the network")
     WIDTH.check(max(widths), "a layer")
-    EDGES.check(sum(a * b for a, b in itertools.pairwise(widths)), "the network")
+    EDGES.check(edges or sum(a * b for a, b in itertools.pairwise(widths)), "the network")

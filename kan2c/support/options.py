@@ -13,6 +13,7 @@ PerColumn = float | Sequence[float] | np.ndarray
 class ImportOptions(TypedDict, total=False):
     """Keyword options of `load`, `compile` and `inspect`; docs/importing.md explains each."""
 
+    example: Any
     key: str
     base: str
     basis: Literal["gaussian"]
@@ -28,6 +29,7 @@ class ImportOptions(TypedDict, total=False):
     task: Literal["stream", "detector", "classifier"]
     channels: int
     delay: int
+    probabilities: bool
 
 
 def plain_options(options: ImportOptions) -> ImportOptions:

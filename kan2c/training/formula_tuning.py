@@ -51,9 +51,10 @@ class Tuner:
             tuned = {
                 number: TunedEdges(layer, x)
                 for number, layer, x in edge_layers(network, rows)
-                if x is not None and layer is network.nodes[number] and not layer.is_dense
+                if x is not None and number in network.layers and not layer.is_dense
             }
-        cost = sum(each.cost * (network.histories[n + 1] + 1) for n, each in tuned.items())
+        repeats = {n: network.widths[n + 1] // network.layers[n].outputs for n in tuned}
+        cost = sum(tuned[n].cost * repeats[n] * (network.histories[n + 1] + 1) for n in tuned)
         steps = int(min(300, work / _BATCH / cost)) if tuned else 0
         forward = TorchNetwork(network, tuned)
         if steps < 20 or not self._chances.any():

@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from kan2c.ir.expression_trees import to_tree
 from kan2c.ir.functions import ACTIVATIONS, Function
 from kan2c.ir.network import Network
-from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce
+from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce, Sweep
 from kan2c.ir.pieces import Pieces
+from kan2c.ir.piecewise import Piecewise
 from kan2c.ir.terms import Features, Formulas, Splines, Term
 from kan2c.training.layers import spline_basis
 
@@ -37,7 +38,7 @@ _TENSORS = SimpleNamespace(concat=torch.concat, take=_take)
 class TorchNetwork(nn.Module):
     """From (rows, steps, channels) to (rows, whole windows, outputs).
 
-    A module in `trained` stands in for the node with its number. The other nodes are fixed.
+    A module in `trained` stands in for the node with its number, or its body. The rest is fixed.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class TorchNetwork(nn.Module):
         trained = trained or {}
         self.network, self.trained = network, nn.ModuleList(trained.values())
         on = functools.partial(as_tensor, device=device)
-        self._nodes = [trained.get(n) or _node(node, on) for n, node in enumerate(network.nodes)]
+        self._nodes = [_node(node, on, trained.get(n)) for n, node in enumerate(network.nodes)]
 
     def forward(self, steps: Tensor) -> Tensor:
         values = self.network.walk(steps, lambda number, x: self._nodes[number](x), _TENSORS)
@@ -58,7 +59,7 @@ class TorchNetwork(nn.Module):
         return y
 
 
-def in_torch(function: Function) -> Forward:
+def in_torch(function: Function) -> Callable[..., Tensor]:
     if function.expression == ACTIVATIONS["relu"].expression:
         return torch.relu
     if function.expression.is_number:
@@ -66,10 +67,12 @@ def in_torch(function: Function) -> Forward:
     return functools.partial(_applied, to_tree(function.expression))
 
 
-def _applied(tree: Any, x: Tensor) -> Any:
+def _applied(tree: Any, x: Tensor, *parameters: Tensor) -> Any:
+    if isinstance(tree, str):
+        return x if tree == "x" else parameters[int(tree[1:])]
     if not isinstance(tree, list):
-        return x if tree == "x" else tree
-    head, *arguments = tree[0], *(_applied(part, x) for part in tree[1:])
+        return tree
+    head, *arguments = tree[0], *(_applied(part, x, *parameters) for part in tree[1:])
     if head == "if_less":
         return torch.where(arguments[0] < arguments[1], *arguments[2:])
     if head in ("min", "max"):
@@ -80,8 +83,18 @@ def _applied(tree: Any, x: Tensor) -> Any:
     return getattr(torch, head)(*arguments)
 
 
-def _node(node: Node, on: Callable[[Any], Tensor]) -> Forward:
+def _node(node: Node, on: Callable[[Any], Tensor], trained: Forward | None) -> Forward:
     match node:
+        case Sweep(patches):
+            body = _node(node.body, on, trained)
+
+            def swept(x: Tensor) -> Tensor:
+                rows = _take(nn.functional.pad(x, (1, 0)), patches.ravel() + 1, axis=1)
+                return body(rows.reshape(-1, patches.shape[1])).reshape(len(x), -1)
+
+            return swept
+        case _ if trained:
+            return trained
         case Gather():
             return nn.Identity()  # `walk` does it
         case Edges():
@@ -92,9 +105,10 @@ def _node(node: Node, on: Callable[[Any], Tensor]) -> Forward:
         case Map():
             function, scale, offset = in_torch(node.function), on(node.scale), on(node.offset)
             return lambda x: function(x) * scale + offset
-        case Reduce(arities):
+        case Reduce(arities, operation):
+            combine: Any = torch.prod if operation == "product" else torch.amax
             return lambda x: torch.stack(
-                [p.prod(1) for p in torch.split(x, arities.tolist(), 1)], 1
+                [combine(group, 1) for group in torch.split(x, arities.tolist(), 1)], 1
             )
         case Normalise():
             weights = on(node.gain), on(node.bias)
@@ -108,18 +122,47 @@ def _term(term: Term, on: Callable[[Any], Tensor]) -> Forward:
         case Splines():
             knots, weights = on(term.knots), on(term.coefficients).flatten(0, 1)
             return lambda x: spline_basis(x, knots, term.degree).flatten(1) @ weights
+        case Piecewise():
+            return _piecewise(term, on)
         case Features():
-            function, weights = in_torch(term.function), on(term.coefficients).flatten(0, 1)
-            centres, widths = on(term.centres), on(term.widths)
-            if term.is_base:
-                return lambda x: function(x) @ weights
-            return lambda x: function((x[..., None] - centres) / widths).flatten(1) @ weights
+            return _features(term, on)
         case Formulas():
             return _formulas(term, on)
         case Pieces():
             return _pieces(term, on)
         case _:
             assert_never(term)
+
+
+def _piecewise(term: Piecewise, on: Callable[[Any], Tensor]) -> Forward:
+    knots, origins, polynomials = on(term.knots), on(term.origins), on(term.polynomials)
+    inputs = on(range(len(knots))).long()
+
+    def run(x: Tensor) -> Tensor:
+        piece = (x[..., None] >= knots).sum(dim=2)
+        t = x - origins[inputs, piece]
+        powers = torch.stack([t**power for power in range(term.degree + 1)], dim=2)
+        return torch.einsum("rip,ripo->ro", powers, polynomials[inputs, piece])
+
+    return run
+
+
+def _features(term: Features, on: Callable[[Any], Tensor]) -> Forward:
+    live = np.flatnonzero(term.present().any(axis=1))
+    own = term.subset(live, np.arange(term.coefficients.shape[2]))
+    function, weights, columns = in_torch(term.function), on(own.coefficients), on(live).long()
+    parameters = () if own.parameters is None else on(own.parameters)
+
+    def run(x: Tensor) -> Tensor:
+        x = x if len(live) == x.shape[1] else x[:, columns]
+        if term.is_base:
+            return function(x) @ weights[:, 0]
+        values = function(x[..., None, None], *parameters)
+        if term.is_by_edge:
+            return (values * weights).sum(dim=(1, 2))
+        return values.flatten(1) @ weights.flatten(0, 1)
+
+    return run
 
 
 def _formulas(term: Formulas, on: Callable[[Any], Tensor]) -> Forward:

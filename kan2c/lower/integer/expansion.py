@@ -16,6 +16,7 @@ import scipy.sparse.linalg
 
 from kan2c.errors import require
 from kan2c.ir.nodes import Edges
+from kan2c.ir.piecewise import Piecewise
 from kan2c.ir.terms import Splines
 from kan2c.lower.integer.words import Span
 from kan2c.support.arrays import Float64, Indices
@@ -145,7 +146,7 @@ def expand(
 
 
 def _grid_points(layer: Edges, groups: int) -> int:
-    splines = layer.term(Splines)
+    splines = layer.term(Splines) or layer.term(Piecewise)
     affordable = min(2**14, 2**18 // groups, 2**24 // (layer.inputs * layer.outputs))
     return max(affordable, 256, 8 * splines.knots.shape[1] if splines else 0) + 1
 

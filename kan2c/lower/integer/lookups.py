@@ -13,19 +13,24 @@ from kan2c.support.arrays import Float64
 
 _ENTRIES = 1 << 14  # on each side of zero, so that a rise fits int16 too
 _MOST_PIECES = 1024
+_MOST_ROOM = 4
 _POINTS = grid(2 * _MOST_PIECES + 1)
 
 
 def _sampled(node: Map, span: Span) -> Float64:
+    """A span's margin may leave the function's domain. There it keeps its nearest value."""
     with np.errstate(all="ignore"):
-        values = node.evaluate(span.centre + np.outer(_POINTS, span.half))
-    require(np.isfinite(values).all(), f"{node.function.name} has no value in part of its range.")
+        values = np.array(node.evaluate(span.centre + np.outer(_POINTS, span.half)))
+    for column, defined in zip(values.T, np.isfinite(values).T, strict=True):
+        require(defined.any(), f"{node.function.name} has no value in its range.")
+        column[~defined] = np.interp(_POINTS[~defined], _POINTS[defined], column[defined])
     return values
 
 
-def curve_span(node: Map, inputs: Span) -> Span:
-    values = _sampled(node, inputs)
-    span = Span.between(values.min(axis=0), values.max(axis=0))
+def curve_span(node: Map, inputs: Span, seen: Span) -> Span:
+    """All that it can give, but not so far beyond what is `seen` that few bits are left."""
+    values, room = _sampled(node, inputs), Span(seen.centre, _MOST_ROOM * seen.half).ends
+    span = Span.between(*np.clip([values.min(axis=0), values.max(axis=0)], *room))
     return Span(span.centre, span.half.clip(1e-26) * _ENTRIES / (_ENTRIES - 1))
 
 

@@ -10,19 +10,19 @@ import numpy as np
 
 from kan2c.errors import require
 from kan2c.ir.model import Model
-from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce
+from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce, Sweep
 from kan2c.lower.building import places_in
 from kan2c.lower.filters import fold_taps
 from kan2c.lower.integer.forms import Form
 from kan2c.lower.integer.lookups import looked_up
-from kan2c.lower.integer.sums import Sums
+from kan2c.lower.integer.sums import Sums, whole
 from kan2c.lower.integer.survey import Stage, in_place
 from kan2c.lower.integer.words import CODE, Builder, Held, Span, Words
 from kan2c.program import integer_routines as routines
 from kan2c.program.integer_kernels import LARGEST_NODE, Curves, Matrix, Pack, Standardise
 from kan2c.program.integer_routines import CODE_BITS, Width
 from kan2c.program.kernel import Vector
-from kan2c.program.kernels import Multiply, Select
+from kan2c.program.kernels import Combine, Select
 from kan2c.program.program import Program, Scaling
 
 _MOST_NORMALISED = 1 << 14
@@ -32,17 +32,18 @@ def lower(
     model: Model, span: Span, precision: str, stages: list[Stage], forms: Iterable[Form]
 ) -> Program:
     network, chosen = model.network, iter(forms)
-    builder = Builder(model, Width(np.iinfo(precision).bits, within=True))
+    builder = Builder(network.channels, Width(np.iinfo(precision).bits, within=True))
     values = [Words(places_in(builder.vectors[0]), span[:: network.window])]
     for builder.node, (node, stage) in enumerate(zip(network.nodes, stages, strict=True)):
         values.append(_lowered(builder, node, [values[n] for n in node.sources], stage, chosen))
     y = values[-1]
-    if model.task.decision and not isinstance(network.nodes[-1], Edges):
+    if model.task.decides and not isinstance(network.nodes[-1], Edges):
         y = builder.rescaled(y, y.span.around_zero(common=True))
     reads = _scaling(builder.held(values[0]), precision)
     # An encoder's symbols are what the decoder takes. Of the scores, only the order matters.
     writes = reads if model.task.encodes else _scaling(builder.held(y), "int32")
-    program = replace(builder.program(y.places), reads=reads, writes=replace(writes, type="int32"))
+    program = builder.program(y.places, model.task, network.window)
+    program = replace(program, reads=reads, writes=replace(writes, type="int32"))
     return fold_taps(_without_dead_sums(program))
 
 
@@ -59,12 +60,34 @@ def _lowered(
                 return next(chosen).build(builder, sources[0])
             sums = Sums(node.bias, np.ones(node.outputs), stage.span, stage.reader)
             return sums.filter(builder, sources[0], node.base.weights)
+        case Sweep():
+            return _swept(builder, node, sources[0], stage, chosen)
+        case Reduce(arities, "maximum"):
+            x = builder.held(builder.rescaled(sources[0], sources[0].span.common()))
+            return builder.add(Combine(x.vector, arities, routines.MAXIMUM), CODE, stage.span)
         case Reduce():
             return builder.rescaled(_products(builder, sources[0], node), stage.span)
         case Normalise():
             return builder.rescaled(_normalised(builder, sources[0], node, stage.span), stage.span)
         case _:
             assert_never(node)
+
+
+def _swept(builder: Builder, sweep: Sweep, x: Words, stage: Stage, chosen: Iterator[Form]) -> Words:
+    assert stage.reads
+    wanted, inputs = stage.reads
+    gaps = np.abs([x.span.centre - wanted.centre, x.span.half - wanted.half])
+    if (gaps > np.abs(wanted.half) / 2**CODE_BITS).any():
+        x = builder.rescaled(x, wanted)
+    places = builder.in_one(x.places)
+    width = builder.width_of(builder.vectors[places[0, 0]])
+    inner = Builder(sweep.patches.shape[1], width)
+    y = _lowered(inner, sweep.body, [Words(places_in(inner.vectors[0]), inputs)], stage, chosen)
+    result = inner.held(y)
+    end = 2 ** (width.bits - 1)
+    padding = whole((-inputs.centre / inputs.half * end).clip(-end, end - 1))
+    kernel = builder.loop(places, sweep.patches, padding, inner.program(y.places))
+    return builder.add(kernel, result.width, y.span.tiled(len(sweep.patches)))
 
 
 def _without_dead_sums(program: Program) -> Program:
@@ -94,17 +117,16 @@ def _scaling(x: Held, type: str) -> Scaling:
 def _products(builder: Builder, words: Words, layer: Reduce) -> Words:
     x = builder.held(builder.rescaled(words, words.span.around_zero()))
     sizes = layer.evaluate(x.span.half[None])[0]
-    kernel = Multiply(x.vector, layer.arities, routines.PRODUCT)
+    kernel = Combine(x.vector, layer.arities, routines.PRODUCT)
     return builder.add(kernel, CODE, Span(0 * sizes, sizes))
 
 
 def _normalised(builder: Builder, words: Words, layer: Normalise, wanted: Span) -> Words:
-    n, ends = layer.outputs, words.span.centre + np.outer([-1, 1], words.span.half)
+    n = layer.outputs
     require(
         n <= _MOST_NORMALISED, f"an integer layer norm takes at most {_MOST_NORMALISED} inputs."
     )
-    common = Span.between(np.full(n, ends.min()), np.full(n, ends.max()))
-    x = builder.held(builder.rescaled(words, common))
+    x = builder.held(builder.rescaled(words, words.span.common()))
     floor = int(np.clip(layer.epsilon * (n / x.step.mean()) ** 2, 1, 2**60))
     reach = (np.abs(wanted.centre - layer.bias) + wanted.half) / np.abs(layer.gain).clip(1e-30)
     unit = int(LARGEST_NODE / np.clip(reach[layer.gain != 0].max(initial=1), 1, math.sqrt(n)))

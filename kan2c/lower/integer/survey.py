@@ -1,31 +1,36 @@
 """Runs a network on typical inputs, to find each value's range and how much it matters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
 from kan2c.budget.slopes import importances, seen_values
+from kan2c.ir.functions import ACTIVATIONS
 from kan2c.ir.model import Model
-from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise
+from kan2c.ir.nodes import Body, Edges, Gather, Map, Node, Normalise, Reduce, Sweep, body_of
 from kan2c.lower.building import places_in
 from kan2c.lower.filters import filter_weights
 from kan2c.lower.integer.expansion import Expansion, expand
 from kan2c.lower.integer.lookups import curve_span
+from kan2c.lower.integer.patches import shared_spans
 from kan2c.lower.integer.sums import Reader
 from kan2c.lower.integer.words import Span, Words
 from kan2c.program.kernel import Vector
 from kan2c.support.arrays import Float64, Indices
 
+_SWEPT_ROWS = 1 << 14
 _MARGIN = 0.15  # of a hidden value's measured range, on each side
 _NARROWEST = 1e-26  # an output that is always zero still needs a step that float32 can hold
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    span: Span  # of a node's outputs
+    span: Span  # of a node's outputs, or its body's
     reader: Reader
     expansion: Expansion | None = None  # of edges that have forms to choose from
     is_window: bool = False  # its inputs are one vector at several lags
+    reads: tuple[Span, Span] | None = None  # of a sweep's source, and of its body's inputs
 
 
 def survey(
@@ -44,36 +49,74 @@ def survey(
     values = [Words(places_in(Vector(0, network.channels)), span[:: network.window])]
     stages = []
     for value, node in enumerate(network.nodes, 1):
-        outputs = [(each[value], margin) for each, margin in covered]
         reader: Reader = "layer" if value < len(network.nodes) else decision or "values"
-        source, expansion = values[node.sources[0]], None
-        if not (y := in_place(node, [values[n] for n in node.sources])):
-            span = _measured(outputs, None)
-            if isinstance(node, Edges):
-                if (taps := filter_weights(node, source.places)) is not None:
-                    centre, half = source.span.centre, np.abs(source.span.half)
-                    reach = Span(node.bias + centre @ taps, half @ np.abs(taps))
-                else:
-                    expansion, reach = expand(
-                        node,
-                        source.span,
-                        seen[node.sources[0]],
-                        weights[value],
-                        groups=_groups(source),
-                        ranks_only=reader == "argmax",
-                        evenness=0.02 if decision else 0.3,
-                    )
-                is_first = not source.places[:, 0].any()
-                span = reach if is_first and everywhere else _measured(outputs, reach)
-                span = _resolvable(span, reach, network.readers(value))
-            elif isinstance(node, Map):
-                span = curve_span(node, source.span)
-            elif isinstance(node, Normalise):
-                span = _normalised(node, outputs)
+        source = values[node.sources[0]]
+        if y := in_place(node, [values[n] for n in node.sources]):
+            stage = Stage(y.span, reader)
+        else:
+            assert not isinstance(node, Gather)
+            outputs = [(each[value], margin) for each, margin in covered]
+            is_exact = everywhere and not source.places[:, 0].any()
+            sight = _Sight(seen[node.sources[0]], outputs, weights[value], is_exact, bool(decision))
+            stage = _stage(node, source, sight, reader, network.readers(value))
+            span = stage.span.tiled(node.outputs // len(stage.span.half))
             y = Words(places_in(Vector(value, node.outputs)), span)
         values.append(y)
-        stages.append(Stage(y.span, reader, expansion, _is_window(source)))
+        stages.append(stage)
     return stages
+
+
+class _Sight(NamedTuple):
+    """A node on typical rows."""
+
+    inputs: Float64
+    outputs: list[tuple[Float64, float]]  # each set with its margin
+    importance: Float64
+    is_exact: bool  # its span must hold all that its inputs' span can give
+    decides: bool
+
+
+def _stage(
+    node: Body | Sweep, source: Words, sight: _Sight, reader: Reader, readers: list[Node]
+) -> Stage:
+    match node:
+        case Sweep(patches, body):
+            reads, inputs = shared_spans(patches, source.span)
+            sight = sight._replace(
+                inputs=node.some_rows(sight.inputs)[:_SWEPT_ROWS],
+                outputs=[(y.reshape(-1, body.outputs), margin) for y, margin in sight.outputs],
+                importance=sight.importance.reshape(-1, body.outputs).sum(axis=0),
+            )
+            patch = Words(places_in(Vector(0, patches.shape[1])), inputs)
+            reader = reader if reader == "values" else "layer"
+            return replace(_stage(body, patch, sight, reader, readers), reads=(reads, inputs))
+        case Edges():
+            expansion = None
+            if (taps := filter_weights(node, source.places)) is not None:
+                centre, half = source.span.centre, np.abs(source.span.half)
+                reach = Span(node.bias + centre @ taps, half @ np.abs(taps))
+            else:
+                expansion, reach = expand(
+                    node,
+                    source.span,
+                    sight.inputs,
+                    sight.importance,
+                    groups=_groups(source),
+                    ranks_only=reader == "argmax",
+                    evenness=0.02 if sight.decides else 0.3,
+                )
+            span = reach if sight.is_exact else _measured(sight.outputs, reach)
+            return Stage(_resolvable(span, reach, readers), reader, expansion, _is_window(source))
+        case Map():
+            return Stage(curve_span(node, source.span, _measured(sight.outputs, None)), reader)
+        case Normalise():
+            return Stage(_normalised(node, sight.outputs), reader)
+        case Reduce(_, operation):
+            if operation == "maximum":
+                return Stage(source.span.common()[: node.outputs], reader)
+            return Stage(_measured(sight.outputs, None), reader)
+        case _:
+            assert_never(node)
 
 
 def in_place(node: Node, sources: list[Words]) -> Words | None:
@@ -123,8 +166,10 @@ def _resolvable(span: Span, reach: Span, readers: list[Node]) -> Span:
     Then the edges after a ReLU are straight, and a curve's corners lie on its table's entries.
     """
     low, high = span.centre - span.half, span.centre + span.half
-    match readers:
+    match [*map(body_of, readers)]:
         case [Edges() as layer] if layer.is_only("relu"):
+            low = np.maximum(low, 0)
+        case [Map(function=function)] if function == ACTIVATIONS["relu"]:
             low = np.maximum(low, 0)
         case [Map(function=function)] if ends := function.moves_within():
             fills = 16 * span.half > ends[1] - ends[0]

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kan2c.ir.model import Model
 from kan2c.ir.nodes import Gather
 from kan2c.lower import building
 from kan2c.lower.building import Places, places_in
@@ -39,6 +38,19 @@ class Span:
 
     def scaled(self, scale: Float64, offset: Float64) -> Span:
         return Span(self.centre * scale + offset, self.half * scale)
+
+    def tiled(self, times: int) -> Span:
+        return Span(np.tile(self.centre, times), np.tile(self.half, times))
+
+    @property
+    def ends(self) -> Float64:
+        """(2, columns), in order."""
+        return np.asarray(self.centre + np.outer([-1, 1], np.abs(self.half)))
+
+    def common(self) -> Span:
+        """One range that holds every column's."""
+        ends = self.ends
+        return Span.between(ends.min()[None], ends.max()[None]).tiled(len(self.half))
 
     def around_zero(self, common: bool = False) -> Span:
         sizes = np.abs(self.centre) + np.abs(self.half) + 1e-300
@@ -75,8 +87,8 @@ class Held(NamedTuple):
 
 
 class Builder(building.Builder):
-    def __init__(self, model: Model, inputs: Width) -> None:
-        super().__init__(model)
+    def __init__(self, channels: int, inputs: Width) -> None:
+        super().__init__(channels)
         self._widths = {0: inputs}
 
     def add(self, kernel: AnyKernel, width: Width, span: Span) -> Words:
@@ -119,5 +131,5 @@ class Builder(building.Builder):
         half[enlarged] = x.span.half[enlarged] * 2**bits / gains[enlarged]
         offsets = ((x.span.centre - wanted.centre) / half * 2 ** (CODE_BITS - 1) + 0.5) * 2**bits
         parameters = np.column_stack([gains, offsets.clip(1 - 2**30, 2**30 - 1)]).astype(np.int32)
-        kernel = Columnwise(x.vector, routines.rescale(x.width, bits), parameters)
+        kernel = Columnwise.of(x.vector, routines.rescale(x.width, bits), parameters)
         return self.add(kernel, CODE, Span(wanted.centre, half))

@@ -1,0 +1,1 @@
+"""Finds the KAN in whatever a torch module computes, by following its operators."""
