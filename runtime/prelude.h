@@ -17,6 +17,12 @@
 #define KAN2C_INLINE static inline
 #endif
 
+#ifdef __GNUC__
+#define KAN2C_OUTLINE static __attribute__((noinline, unused))
+#else
+#define KAN2C_OUTLINE static
+#endif
+
 #if defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8)
 #define KAN2C_UNROLL_ALWAYS _Pragma("GCC unroll 16")
 #else

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from kan2c.backends.c_layout import WIDEST_VECTOR, Layout, Schedule
 from kan2c.program.program import Loop, Program
 
+_MOST_INLINED = 48
 _MOST_BLOCK_ROWS = 128
 _BATCH_STACK_BYTES = 96 * 1024
 _MOST_STACK_BYTES = 288 * 1024  # where even one vector of rows needs more than the above
@@ -31,6 +32,22 @@ class Plan:
     rows: int  # in a block
     row_bytes: int  # of buffers
     stack_bytes: int  # for a whole block
+
+
+def outlined(program: Program) -> dict[int, int]:
+    """In a long program: the kernels that are called, not inlined, each with the first like it.
+
+    A compiler's time grows faster than a function's length, and an unrolled recurrence has the
+    same kernels and weights at every step.
+    """
+    firsts: dict[object, int] = {}
+    return {
+        number: firsts.setdefault(kernel.signature(), number)
+        for number, kernel in enumerate(program.kernels[:-1])
+        if len(program.kernels) > _MOST_INLINED
+        and all(x.number and not program.is_line(x.number) for x in kernel.sources())
+        and not program.is_line(number + 1)
+    }
 
 
 def plan_single(program: Program, layouts: list[Layout]) -> Plan:

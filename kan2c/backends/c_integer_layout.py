@@ -6,6 +6,7 @@ import numpy as np
 
 from kan2c.backends import c_layout
 from kan2c.backends.c_layout import (
+    LANES_OUTPUTS,
     LOOKUP_ENTRIES,
     TILE_OUTPUTS,
     WIDEST_VECTOR,
@@ -29,7 +30,6 @@ from kan2c.program.stream_kernels import Filter, Remember, Window
 from kan2c.support.arrays import Int32
 from kan2c.toolchain.targets import Target
 
-_LANES_OUTPUTS = 64  # a matrix up to here is as fast in lanes, and saves two transpositions
 _LEAD_BYTES = 8 * WIDEST_VECTOR
 
 
@@ -111,7 +111,7 @@ def _matrix(kernel: Matrix, target: Target) -> Layout:
     # A single call streams the table, and a prefetcher follows only so many load instructions.
     tile = STRIP_VECTORS if target.lanes == 1 else TILE_OUTPUTS // 2 if unrolled else TILE_OUTPUTS
     tiles, cached = c_layout.tiles(words.reshape(-1, 1 + kernel.pairs_words, kernel.width), tile)
-    narrow = kernel.width <= _LANES_OUTPUTS
+    narrow = kernel.width <= LANES_OUTPUTS
     start = {"start": kernel.start} if narrow or kernel.start.any() else {}
     return Layout(
         start | {"tiles": tiles},

@@ -29,6 +29,7 @@ Schedule = Literal["rows", "lanes"]
 WIDEST_VECTOR = 16
 LOOKUP_ENTRIES = 32  # the most that the `lookup` primitive indexes
 TILE_OUTPUTS = STRIP_VECTORS * WIDEST_VECTOR
+LANES_OUTPUTS = 64  # a matrix up to here is as fast in lanes as by rows
 PREPARED_INPUTS = 32  # inputs whose basis values are held at once
 _TILE_BYTES = 30 * 1024  # of table in use at once: most of a level 1 cache
 
@@ -74,7 +75,8 @@ def layout(kernel: PlainKernel) -> Layout:
         case LayerNorm():
             return Layout({"parameters": kernel.parameters}, "lanes")
         case Combine():
-            return Layout({"arities": indices(kernel.arities)}, "lanes")
+            is_even = not np.ptp(kernel.arities)
+            return Layout({} if is_even else {"arities": indices(kernel.arities)}, "lanes")
         case EdgeList() if kernel.is_spelled_out:
             inline = sum(family.parameters.nbytes for family in kernel.families)
             return Layout(tables, "lanes", inline_bytes=inline, in_place=kernel.carries)
@@ -87,7 +89,9 @@ def layout(kernel: PlainKernel) -> Layout:
             return Layout(tables, "lanes", in_place=kernel.carries)
         case Dense():
             tables["tiles"], cached = tiles(kernel.weights[:, None])
-            narrow = kernel.width <= NARROW_OUTPUTS
+            # In lanes it saves two transpositions, but reads its table again for every vector.
+            is_cached = kernel.width <= LANES_OUTPUTS and kernel.weights.nbytes <= _TILE_BYTES // 2
+            narrow = kernel.width <= NARROW_OUTPUTS or is_cached
             return Layout(tables, "lanes" if narrow else "rows", cached_inputs=cached)
         case Polynomials():
             return _polynomials(kernel, tables)

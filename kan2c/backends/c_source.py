@@ -7,7 +7,7 @@ from importlib.resources import files
 import numpy as np
 
 from kan2c.backends import c_integer_layout, c_layout
-from kan2c.backends.c_calls import plan_batch, plan_body, plan_single
+from kan2c.backends.c_calls import outlined, plan_batch, plan_body, plan_single
 from kan2c.backends.c_layout import Layout
 from kan2c.backends.c_lines import plan_lines
 from kan2c.backends.c_literals import float_literal, initialiser
@@ -62,6 +62,7 @@ class CSource:
         self._wrapper_rows = min(128, max(1, _WRAPPER_BYTES // max(1, self._scores_bytes)))
         if target.lanes == 1:  # a stream's rows share the cost of a call
             self._wrapper_rows = _SCALAR_STREAM_ROWS if task.streams else 1
+        self._outlined = outlined(program)
         self._single = plan_single(program, self._layouts)
         conditions = {"defined(KAN2C_LOOKUP)": True, "KAN2C_LANES > 1": False}
         self._batches = {
@@ -72,7 +73,8 @@ class CSource:
 
     def memory(self) -> Memory:
         program, layouts, target = self._program, self._layouts, self._target
-        tables = sum(layout.table_bytes for layout in layouts)
+        written = (each for n, each in enumerate(layouts) if self._outlined.get(n, n) == n)
+        tables = sum(layout.table_bytes for layout in written)
         tables += 0 if program.codebook is None else program.codebook.nbytes
         stack = max(plan.stack_bytes for plan in self._batches.values() or [self._single])
         stack += self._scores_bytes * self._wrapper_rows + frame_bytes(program, target)
@@ -103,6 +105,7 @@ class CSource:
             routines=[_function(routine, name) for routine, name in names.items()],
             kernels=kernels,
             wrapper=self._wrapping("c"),
+            outlined=self._outlined,
             single=self._single,
             batches=self._batches,
             lines=self._lines,
@@ -117,6 +120,8 @@ class CSource:
         texts = []
         for index, (kernel, layout) in enumerate(zip(program.kernels, layouts, strict=True)):
             name, plan = f"{prefix}{index}", None
+            if program is self._program and self._outlined.get(index, index) != index:
+                continue
             if isinstance(kernel, Loop):
                 texts += self._kernels(kernel.body, layout.body, f"{name}_", names)
                 plan = plan_body(kernel, layout)

@@ -85,7 +85,9 @@ def _output(
         case Map(scale, offset, function):
             return _term(function, 1, 0, scale[column], read(column)) + offset[column]
         case Reduce(arities, operation):
-            parts = map(read, range(arities[:column].sum(), arities[: column + 1].sum()))
+            parts = [*map(read, range(arities[:column].sum(), arities[: column + 1].sum()))]
+            if operation == "dot":
+                return sympy.Add(*map(sympy.Mul, parts[::2], parts[1::2]))
             is_product = operation == "product"
             return sympy.Mul(*parts) if is_product else sympy.Max(*parts, evaluate=False)
         case Normalise(gain, bias, epsilon):
@@ -220,6 +222,8 @@ def _right_sides(node: Node, depth: int, inputs: list[str], latex: bool) -> list
             ]
         case Reduce(arities, operation):
             groups = np.split(np.array(inputs), arities.cumsum()[:-1])
+            if operation == "dot":
+                return [_sum([*map(times.join, group.reshape(-1, 2))]) for group in groups]
             if operation == "product":
                 return [*map(times.join, groups)]
             return [(r"\max" if latex else "Max") + f"({', '.join(group)})" for group in groups]

@@ -206,10 +206,10 @@ class Map(_Node):
 
 @dataclass(frozen=True, eq=False)
 class Reduce(_Node):
-    """Each output is the product, or the largest, of the next `arity` inputs."""
+    """Each output is made of the next `arity` inputs. A dot adds up the products of their pairs."""
 
     arities: Indices
-    operation: Literal["product", "maximum"] = "product"
+    operation: Literal["product", "maximum", "dot"] = "product"
 
     @property
     def outputs(self) -> int:
@@ -218,11 +218,15 @@ class Reduce(_Node):
     def check(self, width: int) -> None:
         indexed("arities", self.arities, 1, width, None)
         within("the sum of arities", self.arities.sum(), width, width)
-        require(self.operation in ("product", "maximum"), "its operation is unknown.")
+        require(self.operation in ("product", "maximum", "dot"), "its operation is unknown.")
+        require(self.operation != "dot" or not (self.arities % 2).any(), "an input has no pair.")
 
     def evaluate(self, x: Float64) -> Float64:
+        firsts = np.cumsum(self.arities) - self.arities
+        if self.operation == "dot":
+            return np.asarray(np.add.reduceat(x[:, ::2] * x[:, 1::2], firsts // 2, axis=1))
         combine = np.multiply if self.operation == "product" else np.maximum
-        return np.asarray(combine.reduceat(x, np.cumsum(self.arities) - self.arities, axis=1))
+        return np.asarray(combine.reduceat(x, firsts, axis=1))
 
     def describe(self) -> str:
         return f"{self.operation} nodes of arity {listed(self.arities[self.arities > 1], 16)}"

@@ -105,6 +105,9 @@ class _Builder(Builder):
                 origin = single(np.where(np.abs(root) < 1e30, root, 0))
                 parameters = single(np.column_stack([origin, scale, offset + origin * scale]))
                 y = self.append(Columnwise.of(self.picked(x), routines.AFFINE, parameters))
+            case Reduce(arities, "dot"):
+                y = self.append(Combine(self.picked(x), np.full(len(x) // 2, 2), routines.PRODUCT))
+                y = self.append(Combine(y, arities // 2, routines.SUM))
             case Reduce(arities, operation):
                 routine = routines.PRODUCT if operation == "product" else routines.MAXIMUM
                 y = self.append(Combine(self.picked(x), arities, routine))

@@ -25,6 +25,7 @@ HOLD = trace(
 SAME = trace("unchanged", lambda x: x, ["x"])
 TAP = trace("tap", lambda total, x, weight: total + x * weight, ["total", "x", "weight"])
 PRODUCT = trace("product", lambda a, b: a * b, ["a", "b"])
+SUM = trace("sum", lambda a, b: a + b, ["a", "b"])
 MAXIMUM = trace("maximum", lambda a, b: if_less(a, b, b, a), ["a", "b"])
 LINE = trace("line", lambda x, slope: slope * x, ["x", "slope"])
 # Layer norm works on x - pivot, the row's first value, which is exact where the row is nearly flat.

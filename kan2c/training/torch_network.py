@@ -105,6 +105,10 @@ def _node(node: Node, on: Callable[[Any], Tensor], trained: Forward | None) -> F
         case Map():
             function, scale, offset = in_torch(node.function), on(node.scale), on(node.offset)
             return lambda x: function(x) * scale + offset
+        case Reduce(arities, "dot"):
+            return lambda x: torch.stack(
+                [(g[:, ::2] * g[:, 1::2]).sum(1) for g in torch.split(x, arities.tolist(), 1)], 1
+            )
         case Reduce(arities, operation):
             combine: Any = torch.prod if operation == "product" else torch.amax
             return lambda x: torch.stack(

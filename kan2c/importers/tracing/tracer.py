@@ -181,7 +181,7 @@ class Tracer(TorchDispatchMode):
             case "bmm", a, b if not self.varies(a):
                 return [self._contracted(b.mT, _numbers(a.mT)).swapaxes(1, 2)]
             case "bmm", a, b:
-                return self._traced(lambda: (a[:, :, None] * b.mT[:, None]).sum(-1))
+                return [self._dotted(a, b)]
             case "amax", x, [-1]:
                 return [self._grouped(x, Reduce(np.array(x.shape[-1:]), "maximum"))]
             case "native_layer_norm", x, [size], None, None, epsilon:
@@ -269,6 +269,14 @@ class Tracer(TorchDispatchMode):
             summed = _as_entries(self.values.summed(matrix, ids.ravel()))
             result[groups, rows] = np.where(marks, marks, summed).reshape(len(rows), -1)
         return result
+
+    def _dotted(self, a: Tensor, b: Tensor) -> Any:
+        """Where entries of both vary. A dot keeps no product, but makes values of its operands."""
+        if min(a.shape[1], b.shape[2]) == 1 or not (self.entries(a).all() and self.entries(b).all()):
+            return self._traced(lambda: (a[:, :, None] * b.mT[:, None]).sum(-1))[0]
+        with self:
+            pairs = torch.stack(torch.broadcast_tensors(a[:, :, None], b.mT[:, None]), -1).flatten(3)  # type: ignore[no-untyped-call]
+        return self._grouped(pairs, Reduce(np.array(pairs.shape[-1:]), "dot"))
 
     def _grouped(self, x: Tensor, body: Reduce | Normalise) -> Indices:
         """Along the last dimension."""

@@ -24,6 +24,7 @@ from kan2c.program.integer_routines import CODE_BITS, Width
 from kan2c.program.kernel import Vector
 from kan2c.program.kernels import Combine, Select
 from kan2c.program.program import Program, Scaling
+from kan2c.program.routines import SUM
 
 _MOST_NORMALISED = 1 << 14
 
@@ -65,6 +66,8 @@ def _lowered(
         case Reduce(arities, "maximum"):
             x = builder.held(builder.rescaled(sources[0], sources[0].span.common()))
             return builder.add(Combine(x.vector, arities, routines.MAXIMUM), CODE, stage.span)
+        case Reduce(_, "dot"):
+            return builder.rescaled(_dots(builder, sources[0], node), stage.span)
         case Reduce():
             return builder.rescaled(_products(builder, sources[0], node), stage.span)
         case Normalise():
@@ -119,6 +122,19 @@ def _products(builder: Builder, words: Words, layer: Reduce) -> Words:
     sizes = layer.evaluate(x.span.half[None])[0]
     kernel = Combine(x.vector, layer.arities, routines.PRODUCT)
     return builder.add(kernel, CODE, Span(0 * sizes, sizes))
+
+
+def _dots(builder: Builder, words: Words, layer: Reduce) -> Words:
+    """All products have one scale, so they are simply added."""
+    sizes = words.span.around_zero().half.reshape(-1, 2).max(axis=0)
+    pairs, terms = len(words.places) // 2, layer.arities // 2
+    common = builder.rescaled(words, Span(0 * sizes, sizes).tiled(pairs))
+    products = builder.append(Combine(builder.held(common).vector, np.full(pairs, 2), routines.PRODUCT))
+    more_bits = int(terms.max() - 1).bit_length()
+    require(more_bits <= 15, "an integer dot product takes at most 32,768 pairs.")
+    span = Span(np.zeros(len(terms)), np.full(len(terms), sizes.prod() * 2**more_bits))
+    width = Width(CODE_BITS + more_bits, within=True)
+    return builder.add(Combine(products, terms, SUM), width, span)
 
 
 def _normalised(builder: Builder, words: Words, layer: Normalise, wanted: Span) -> Words:
