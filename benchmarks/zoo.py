@@ -76,7 +76,9 @@ def peer_time(module, x, folder):
         for rows in BATCHES:
             with contextlib.suppress(Exception):
                 run = session.run
-                times.append(ns_per_row(lambda b, r=run: repeated(r, None, {"x": b}), _batch(x, rows)))
+                times.append(
+                    ns_per_row(lambda b, r=run: repeated(r, None, {"x": b}), _batch(x, rows))
+                )
     return min(times)
 
 

@@ -107,14 +107,18 @@ def kan_conv_batchnorm_mnist(under, x):
 def kan_conv_vae_encoder_mnist(under, x):
     for n, side in enumerate([14, 7, 4]):
         patches = F.unfold(x, 3, padding=1, stride=2).mT
-        x = efficient(under(f"encoder.0.layers.{n}.kan_layer"), patches).mT.unflatten(2, (side, side))
+        x = efficient(under(f"encoder.0.layers.{n}.kan_layer"), patches).mT.unflatten(
+            2, (side, side)
+        )
     return linear(under("fc_mu"), x.flatten(1))
 
 
 def linear_pykan_sigmoid_rivers(under, x):
     x = linear(under("model_state_dict.input"), x)
     for w in map(under, ["model_state_dict.layers.0", "model_state_dict.layers.1"]):
-        splines = torch.einsum("bim,iom->bio", bsplines(x, w["act_fun.0.grid"], 2), w["act_fun.0.coef"])
+        splines = torch.einsum(
+            "bim,iom->bio", bsplines(x, w["act_fun.0.grid"], 2), w["act_fun.0.coef"]
+        )
         edges = w["act_fun.0.scale_base"] * F.silu(x)[..., None] + w["act_fun.0.scale_sp"] * splines
         sums = w["subnode_scale_0"] * (w["act_fun.0.mask"] * edges).sum(1) + w["subnode_bias_0"]
         x = w["node_scale_0"] * sums + w["node_bias_0"]

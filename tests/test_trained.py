@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import published
 import pytest
 from support import cli
 
@@ -37,3 +38,15 @@ def test_the_code_is_right_or_is_not_written(file):
         assert (
             errors(*options, "--precision", "int16", "--calibrate", "rows.npy")[96:] > 5e-3
         ).sum() <= 1
+
+
+@pytest.mark.parametrize(
+    "file",
+    [f for f in FILES if hasattr(published, f.parent.name)],
+    ids=lambda file: file.parent.name,
+)
+def test_the_others_are_right_once_they_are_traced(file):
+    case, data = json.loads(file.read_text()), np.load(file.with_name("io.npz"))
+    module = published.Rebuilt(file.with_name(case["file"]), getattr(published, file.parent.name))
+    y = kan2c.compile(module, example=data["x"]).run(data["x"].reshape(128, -1))
+    assert (np.abs(y - data["y"]) <= 2e-5 * np.ptp(data["y"], axis=0)).all()

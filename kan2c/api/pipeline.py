@@ -18,7 +18,7 @@ from kan2c.driver.generation import generate
 from kan2c.folders.compiled import Compiled
 from kan2c.folders.writing import check_folder, write_folder
 from kan2c.importers.confirmation import confirmed
-from kan2c.importers.loading import Source, load
+from kan2c.importers.loading import Source, load, reload
 from kan2c.ir.model import Model
 from kan2c.lower.settings import Settings
 from kan2c.passes.plot import edge_figure
@@ -116,12 +116,12 @@ def inspect(
 
 def model_for(model: Source, compiled: Compiled) -> Model:
     """Read with the options that the folder was compiled with."""
-    report = compiled.report
+    report, options = compiled.report, compiled.report["options"]
     if isinstance(model, torch.nn.Module) and (shape := report.get("row_shape")):
         low, high = np.transpose(report["input_range"])
         rows = np.random.default_rng(0).uniform(low, high, (FEWEST_ROWS, len(low)))
-        return replace(load(model, example=rows.reshape(-1, *shape), **report["options"]), example=None)
-    return model if isinstance(model, Model) else load(model, **report["options"])
+        return replace(reload(model, rows.reshape(-1, *shape), options), example=None)
+    return model if isinstance(model, Model) else reload(model, None, options)
 
 
 def verify(

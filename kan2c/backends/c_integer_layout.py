@@ -25,6 +25,7 @@ from kan2c.program.integer_kernels import (
     check_bound,
 )
 from kan2c.program.kernel import NARROW_OUTPUTS, STRIP_VECTORS
+from kan2c.program.kernels import Dense
 from kan2c.program.program import AnyKernel, Loop
 from kan2c.program.stream_kernels import Filter, Remember, Window
 from kan2c.support.arrays import Int32
@@ -72,6 +73,8 @@ def _layout(kernel: AnyKernel, target: Target, lines: Lines, decides: bool) -> L
             return Layout({}, "lanes", inline_bytes=lines.entry.itemsize * len(kernel.taps))
         case Pack():
             return Layout({"columns": indices(kernel.columns)}, None)
+        case Dense() if target.lanes == 1:
+            return c_layout.scalar_dense(kernel)
         case Loop():
             body = (layout(inner, target, lines, False) for inner in kernel.body.kernels)
             return c_layout.loop_layout(kernel, tuple(body))

@@ -50,6 +50,7 @@ class Layout:
     adds_rows: bool = False  # scalar integer code, where a primitive takes a strip's sums at once
     fuses_argmax: bool = False
     lies_at: int | None = None  # in the lines, where a single step's window is there in one piece
+    template: str | None = None  # if not the kernel's own
     body: tuple[Layout, ...] = ()  # of a loop's kernels
 
     @property
@@ -88,7 +89,9 @@ def layout(kernel: PlainKernel) -> Layout:
                 tables[f"parameters{number}"] = family.parameters.T
             return Layout(tables, "lanes", in_place=kernel.carries)
         case Dense():
-            tables["tiles"], cached = tiles(kernel.weights[:, None])
+            tables["tiles"], cached = tiles(
+                kernel.weights[:, None], room=2 * _TILE_BYTES // 3
+            )  # x streams too
             # In lanes it saves two transpositions, but reads its table again for every vector.
             is_cached = kernel.width <= LANES_OUTPUTS and kernel.weights.nbytes <= _TILE_BYTES // 2
             narrow = kernel.width <= NARROW_OUTPUTS or is_cached
@@ -99,6 +102,13 @@ def layout(kernel: PlainKernel) -> Layout:
             return _basis(kernel, tables)
         case _:
             assert_never(kernel)
+
+
+def scalar_dense(kernel: Dense) -> Layout:
+    """Each strip's weights lie in one piece. A pass takes a few inputs, and none is left over."""
+    tables = layout(kernel).tables | {"tiles": tiles(kernel.weights[:, None], STRIP_VECTORS)[0]}
+    inputs = max(n for n in range(1, 7) if not kernel.x.width % n)
+    return Layout(tables, "rows", cached_inputs=inputs, tile=STRIP_VECTORS, template="scalar_dense")
 
 
 def loop_layout(kernel: Loop, body: tuple[Layout, ...]) -> Layout:
@@ -168,8 +178,10 @@ def _sparse(kernel: Sparse, tables: dict[str, np.ndarray]) -> Layout:
     )
 
 
-def tiles(rows: np.ndarray, tile: int = TILE_OUTPUTS) -> tuple[np.ndarray, int]:
+def tiles(
+    rows: np.ndarray, tile: int = TILE_OUTPUTS, room: int = _TILE_BYTES
+) -> tuple[np.ndarray, int]:
     """(inputs, n, outputs) as [tile][input][n][output], and how many inputs to take in a pass."""
     tiles = np.split(rows, range(tile, rows.shape[2], tile), axis=2)
-    cached = max(4, _TILE_BYTES // tiles[0][0].nbytes)
+    cached = max(4, room // tiles[0][0].nbytes)
     return np.concatenate([part.ravel() for part in tiles]), cached

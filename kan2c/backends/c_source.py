@@ -37,6 +37,7 @@ VECTOR_HEADERS = (
     _DSP,
 )
 SCALAR_HEADERS = (
+    (f"{_GNU_LITTLE} && defined(__ARM_FP) && defined(__thumb2__)", "float32/vfp.h"),
     _DSP,
     (f"{_GNU_LITTLE} && defined(__ARM_ARCH_6M__) && defined(__OPTIMIZE__)", "integer/thumb1.h"),
     (f"{_GNU_LITTLE} && !defined(KAN2C_ADD_ROW)", "integer/fields.h"),
@@ -126,7 +127,7 @@ class CSource:
                 texts += self._kernels(kernel.body, layout.body, f"{name}_", names)
                 plan = plan_body(kernel, layout)
             text = render(
-                f"c/{kind(kernel)}.c",
+                f"c/{layout.template or kind(kernel)}.c",
                 k=kernel,
                 name=name,
                 number=index + 1,

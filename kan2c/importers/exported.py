@@ -48,12 +48,16 @@ class _Archive:
     def tensors(self, kind: str, model: str) -> dict[str, Tensor]:
         tensors, storages = {}, dict[str, Tensor]()
         for name, entry in self.json(f"data/{kind}/{model}_{kind}_config.json")["config"].items():
-            require(not entry["use_pickle"], f"{printable(name)} is pickled, which is unsafe to load.")
+            require(
+                not entry["use_pickle"], f"{printable(name)} is pickled, which is unsafe to load."
+            )
             facts, file = entry["tensor_meta"], entry["path_name"]
             sizes, strides = ([n["as_int"] for n in facts[key]] for key in ("sizes", "strides"))
             if file not in storages:
                 data = bytearray(self.bytes(f"data/{kind}/{file}"))
-                storages[file] = torch.frombuffer(data or bytearray(16), dtype=torch.uint8)[: len(data)].clone()
+                storages[file] = torch.frombuffer(data or bytearray(16), dtype=torch.uint8)[
+                    : len(data)
+                ].clone()
             flat = storages[file].view(DTYPES[facts["dtype"]])
             tensors[name] = flat.as_strided(sizes, strides, facts["storage_offset"]["as_int"])
             self._values += tensors[name].numel()
@@ -77,7 +81,9 @@ def _read(archive: _Archive) -> Exported:
             case {"parameter": own} | {"buffer": own} | {"tensor_constant": own}:
                 constants[own["arg"]["name"]] = stored[own[f"{next(iter(each))}_name"]]
             case _:
-                require("constant_input" in each, f"it has an input of the kind {printable([*each])}.")
+                require(
+                    "constant_input" in each, f"it has an input of the kind {printable([*each])}."
+                )
     require(len(inputs) == 1, f"it takes {len(inputs)} tensors, and kan2c takes one.")
     outputs = [each.get("user_output") for each in signature["output_specs"]]
     require(all(outputs), "it changes its own state as it runs, as a model in training mode does.")
@@ -86,7 +92,9 @@ def _read(archive: _Archive) -> Exported:
 
 
 def _example(archive: _Archive, model: str) -> Tensor:
-    data = archive.bytes(name) if (name := f"data/sample_inputs/{model}.pt") in archive.names else b""
+    data = (
+        archive.bytes(name) if (name := f"data/sample_inputs/{model}.pt") in archive.names else b""
+    )
     require(data, "it holds no example, which kan2c checks the import on.")
     limits.CHECKPOINT_BYTES.check_unpacked(io.BytesIO(data))
     positional, named = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)

@@ -15,17 +15,17 @@ from kan2c.errors import TRACE_IT, Kan2cError, listed, printable, require
 from kan2c.importers import chain, files, model_file, pykan
 from kan2c.importers.confirmation import check_forward, confirmed
 from kan2c.importers.contents import Contents, flatten
+from kan2c.importers.declared import TASK_OPTIONS, with_task
+from kan2c.importers.exported import Exported
 from kan2c.importers.interface import Columns, Interface, input_count, interface
 from kan2c.importers.reading import Reading
 from kan2c.importers.selection import owners, select
 from kan2c.importers.stand_ins import qualified_name
+from kan2c.importers.traced import traced
 from kan2c.ir.model import Model
 from kan2c.ir.network import Network
 from kan2c.ir.nodes import Node
 from kan2c.ir.rewrites import fold_affine
-from kan2c.importers.declared import TASK_OPTIONS, with_task
-from kan2c.importers.exported import Exported
-from kan2c.importers.traced import traced
 from kan2c.support import limits
 from kan2c.support.arrays import Float64
 from kan2c.support.options import ImportOptions, flag, plain_options
@@ -62,7 +62,12 @@ def load(model: Source, *, data: Pairs | None = None, **options: Unpack[ImportOp
     return loaded if data is None else confirmed(loaded, *read_pairs(data, loaded))
 
 
-def _load(model: Source, example: Any, options: ImportOptions) -> Model:
+def reload(model: Source, example: Any, options: ImportOptions) -> Model:
+    """With the options of an earlier import, which a model file that was saved since has in it."""
+    return _load(model, example, plain_options(options), is_repeat=True)
+
+
+def _load(model: Source, example: Any, options: ImportOptions, is_repeat: bool = False) -> Model:
     if example is not None and not isinstance(model, torch.nn.Module):
         raise Kan2cError("an example goes with a live module.", "For a file, give --calibrate.")
     if isinstance(model, Model):
@@ -83,7 +88,7 @@ def _load(model: Source, example: Any, options: ImportOptions) -> Model:
         elif example is not None:
             read = _traced(saved, example, options, is_fixed=False)
         elif model_file.is_model_file(saved):
-            read = _own(saved, options)
+            read = _own(saved, {} if is_repeat else options)
         else:
             read = _foreign(saved, config, cache, options)
         return replace(read, source=source, from_file=is_path, options=options)

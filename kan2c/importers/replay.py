@@ -23,7 +23,21 @@ DTYPES = {
     **{11: torch.complex128, 12: torch.bool, 13: torch.bfloat16},
 }
 _FORMATS = {1: torch.contiguous_format, 2: torch.channels_last, 3: torch.channels_last_3d}
-_ON_SIZES = ("add", "sub", "mul", "floordiv", "truediv", "mod", "neg", "eq", "ne", "lt", "le", "gt", "ge")
+_ON_SIZES = (
+    "add",
+    "sub",
+    "mul",
+    "floordiv",
+    "truediv",
+    "mod",
+    "neg",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+)
 
 
 class Replay(nn.Module):
@@ -39,7 +53,7 @@ class Replay(nn.Module):
         try:
             if self._is_measured:
                 return self._run(self._graph, self._constants | {self._input: x})
-            with _Sizes():
+            with _Sizes():  # type: ignore[no-untyped-call]
                 results = self._run(self._graph, self._constants | {self._input: x})
             self._is_measured = True
             return results
@@ -63,22 +77,30 @@ class Replay(nn.Module):
 
     def _function(self, target: str, inputs: Any) -> Callable[..., Any]:
         match target.split("."):
-            case ["torch", "ops", "aten", name, overload] if name.removesuffix("_") in ALLOWED or name in ALLOWED:
+            case ["torch", "ops", "aten", name, overload] if (
+                name.removesuffix("_") in ALLOWED or name in ALLOWED
+            ):
                 own = getattr(getattr(torch.ops.aten, name), overload)
                 require(isinstance(own, torch._ops.OpOverload), "its graph is damaged.")
-                return functools.partial(_by_name, own, [e["name"] for e in inputs if e["kind"] != 2])
+                return functools.partial(
+                    _by_name, own, [e["name"] for e in inputs if e["kind"] != 2]
+                )
             case ["_operator", name] if name in _ON_SIZES:
                 return functools.partial(_on_numbers, getattr(operator, name))
             case ["torch", "ops", "higher_order", "wrap_with_set_grad_enabled"]:
                 return lambda _, graph, *given: self._called(graph, given)
-            case ["torch", "ops", "higher_order", "wrap_with_autocast"] if inputs[2]["arg"] == {"as_bool": False}:
+            case ["torch", "ops", "higher_order", "wrap_with_autocast"] if inputs[2]["arg"] == {
+                "as_bool": False
+            }:
                 return lambda *given: self._called(given[4], given[5:])
             case ["torch", "_functorch", "predispatch", name] if name in _VMAP_CALLS:
                 return functools.partial(_VMAP_CALLS[name], self)
         place = f" in {printable(self.running_submodule)}" * bool(self.running_submodule)
         branches = target.rpartition(".")[2] in ("cond", "while_loop")
         cause = "it branches on its data" if branches else "kan2c does not run it from a file"
-        raise Kan2cError(f"at the operator {printable(target.removeprefix('torch.ops.'))}{place}, {cause}.")
+        raise Kan2cError(
+            f"at the operator {printable(target.removeprefix('torch.ops.'))}{place}, {cause}."
+        )
 
     def _called(self, graph: Any, given: tuple[Any, ...]) -> list[Any]:
         return self._run(graph, dict(zip(_names(graph["inputs"]), given, strict=True)))
@@ -94,7 +116,9 @@ class Replay(nn.Module):
         _functorch._vmap_decrement_nesting()
 
     def _add_batch_dim(self, x: Tensor, dim: int, level: int) -> Tensor:
-        require(level == self._depth > max(0, _functorch.maybe_get_level(x)), "its graph is damaged.")
+        require(
+            level == self._depth > max(0, _functorch.maybe_get_level(x)), "its graph is damaged."
+        )
         return _functorch._add_batch_dim(x, dim, level)
 
     def _remove_batch_dim(self, x: Tensor, level: int, size: int, dim: int) -> Tensor:
@@ -114,12 +138,16 @@ _VMAP_CALLS: dict[str, Callable[..., Any]] = {
 def _by_name(own: Any, names: list[str], *arguments: Any, **keywords: Any) -> Any:
     """The archive leaves out arguments that have their defaults, so later ones go by name."""
     expected = (each.name for each in own._schema.arguments)
-    count = len([*itertools.takewhile(bool, map(operator.eq, names, expected))])
-    return own(*arguments[:count], **dict(zip(names[count:], arguments[count:], strict=True)), **keywords)
+    count = len([*itertools.takewhile(bool, map(operator.eq, names, expected, strict=False))])
+    return own(
+        *arguments[:count], **dict(zip(names[count:], arguments[count:], strict=True)), **keywords
+    )
 
 
 def _on_numbers(function: Callable[..., Any], *numbers: Any) -> Any:
-    require(all(isinstance(n, int | float) and abs(n) < 2**63 for n in numbers), "its graph is damaged.")
+    require(
+        all(isinstance(n, int | float) and abs(n) < 2**63 for n in numbers), "its graph is damaged."
+    )
     return function(*numbers)
 
 
@@ -188,10 +216,12 @@ def _value(argument: dict[str, Any], names: dict[str, Any]) -> Any:
     raise Kan2cError(f"its graph has an argument of the kind {printable(kind)}.")
 
 
-class _Sizes(TorchDispatchMode):
+class _Sizes(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """Works out each result's size before it is made. That checks the operands' shapes too."""
 
-    def __torch_dispatch__(self, own: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+    def __torch_dispatch__(
+        self, own: Any, types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
         keywords, name = keywords or {}, own.overloadpacket.__name__
         if "embedding_bag" in name:
             require((arguments[2].diff() >= 0).all(), "its bags are out of order.")
@@ -199,7 +229,9 @@ class _Sizes(TorchDispatchMode):
         try:
             given, named = tree_map_only(Tensor, _shape_alone, (arguments, keywords))
             has_device = any(each.name == "device" for each in own._schema.arguments)
-            results = own(*given, **named | {"device": torch.device("meta")} if has_device else named)
+            results = own(
+                *given, **named | {"device": torch.device("meta")} if has_device else named
+            )
         except RuntimeError:
             # The rest give no more than their operands hold.
             if not {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & {*own.tags}:

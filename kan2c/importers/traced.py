@@ -35,11 +35,15 @@ def traced(module: nn.Module, example: Any, is_fixed: bool = False) -> Model:
     domain = np.broadcast_to(domain if np.ptp(domain) else domain + np.c_[[-1, 1]], (2, x.shape[1]))
     network = replace(network_of(module, subject.first_rows()), domain=domain.T.copy())
     probes = x[: max(_FEW_ROWS, min(_CHECKED_ROWS, _CHECKED_VALUES // x.shape[1]))]
-    more = np.random.default_rng(0).uniform(*domain, (max(0, _FEW_ROWS - len(x)), x.shape[1]))
+    more = np.random.default_rng(0).uniform(
+        domain[0], domain[1], (max(0, _FEW_ROWS - len(x)), x.shape[1])
+    )
     probes = np.vstack([probes, more])
     network = _conditioned(network, probes)
     checked = subject.check(network, probes, 3 * probes - 2 * domain.mean(axis=0))
-    return Model(network, "traced", example=x, checked_against=checked, row_shape=tuple(rows.shape[1:]))
+    return Model(
+        network, "traced", example=x, checked_against=checked, row_shape=tuple(rows.shape[1:])
+    )
 
 
 def _as_rows(example: Any, module: nn.Module) -> Tensor:
@@ -72,7 +76,9 @@ def _conditioned(network: Network, x: Float64) -> Network:
             turns = np.linspace(0, math.pi, min(2 * term.degree, 24))
             low, high = widened(rows, 0)[..., None]
             finer = term.refined(low + (high - low) * (1 - np.cos(turns)) / 2)
-            changed[number] = replace(layer, terms=tuple(finer if t is term else t for t in layer.terms))
+            changed[number] = replace(
+                layer, terms=tuple(finer if t is term else t for t in layer.terms)
+            )
     return network.with_nodes(changed)
 
 
@@ -97,7 +103,9 @@ class _Subject:
         if isinstance(failure, Kan2cError):
             raise failure
         kind = type(failure).__name__
-        raise Kan2cError(f"it fails on the example, with {kind}: {printable(failure, 300)}") from failure
+        raise Kan2cError(
+            f"it fails on the example, with {kind}: {printable(failure, 300)}"
+        ) from failure
 
     def _outputs(self, x: Float64) -> Float64:
         rows = torch.from_numpy(x).to(self._rows).reshape(-1, *self._rows.shape[1:])
@@ -117,7 +125,9 @@ class _Subject:
         self._compare(network, wide, y, usual, "on rows three times as wide as the example")
         return f"the module, on {len(near)} rows and on as many three times as wide"
 
-    def _compare(self, network: Network, x: Float64, y: Float64, usual: Float64, place: str) -> None:
+    def _compare(
+        self, network: Network, x: Float64, y: Float64, usual: Float64, place: str
+    ) -> None:
         x = torch.from_numpy(x).to(self._rows.dtype).double().numpy()
         ours, limit = network.evaluate(x), max(DATA_LIMIT, 30 * self._precision)
         if not measure_error(network, x, ours, limit, y, usual).unexplained_rows:

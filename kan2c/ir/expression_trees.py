@@ -34,15 +34,22 @@ _MOST_PARAMETERS = 200
 _PARAMETERS = {symbol.name: symbol for symbol in map(parameter, range(_MOST_PARAMETERS))}
 
 
+def branch_of(expression: sympy.Expr) -> tuple[sympy.Expr, ...]:
+    """(a, b, then, otherwise) of a choice by a < b, however sympy has turned it; or nothing."""
+    match [tuple(piece) for piece in expression.args] if expression.is_Piecewise else None:
+        case [(then, sympy.StrictLessThan() | sympy.StrictGreaterThan() as test), *rest] if rest:
+            return test.lts, test.gts, then, sympy.Piecewise(*rest)
+    return ()
+
+
 def to_tree(expression: sympy.Expr) -> Any:
     """A number, "x", a parameter such as "p0", or [head, *arguments]."""
     if expression.is_number:
         return float(checked(expression))
     if expression.is_Symbol:
         return expression.name if expression in _PARAMETERS.values() else "x"
-    match [tuple(piece) for piece in expression.args] if expression.is_Piecewise else None:
-        case [(then, sympy.StrictLessThan() as test), (other, sympy.true)]:
-            return ["if_less", *map(to_tree, (*test.args, then, other))]
+    if parts := branch_of(expression):
+        return ["if_less", *map(to_tree, parts)]
     require(expression.func in _NAMES, f"kan2c cannot compile {expression}.")
     return [_NAMES[expression.func], *map(to_tree, expression.args)]
 

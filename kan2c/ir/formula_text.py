@@ -87,7 +87,7 @@ def _output(
         case Reduce(arities, operation):
             parts = [*map(read, range(arities[:column].sum(), arities[: column + 1].sum()))]
             if operation == "dot":
-                return sympy.Add(*map(sympy.Mul, parts[::2], parts[1::2]))
+                return sympy.Add(*map(sympy.Mul, parts[::2], parts[1::2], strict=True))
             is_product = operation == "product"
             return sympy.Mul(*parts) if is_product else sympy.Max(*parts, evaluate=False)
         case Normalise(gain, bias, epsilon):

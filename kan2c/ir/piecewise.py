@@ -1,6 +1,7 @@
 """The term of piecewise polynomials that are no B-splines: they may jump, and need not fade."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -44,7 +45,7 @@ class Piecewise(OnBasis):
     coefficients: Float64  # (inputs, pieces * powers, outputs), lowest power first
 
     @classmethod
-    def of(cls, inputs: list[tuple[Float64, Float64, Float64]]) -> Self:
+    def of(cls, inputs: Sequence[tuple[Float64, Float64, Float64]]) -> Self:
         """From each input's knots, origins and (pieces, powers, outputs), in any number."""
         count = max(1, *(len(knots) for knots, _, _ in inputs))
         powers = max(polynomials.shape[1] for _, _, polynomials in inputs)

@@ -5,6 +5,7 @@ import numpy as np
 from kan2c.ir.functions import ACTIVATIONS, Function, X
 from kan2c.ir.nodes import Edges
 from kan2c.ir.terms import Features
+from kan2c.lower.bells import bell_ladder
 from kan2c.lower.building import Builder, Places, places_in
 from kan2c.program import routines
 from kan2c.program.arithmetic import Routine
@@ -40,7 +41,9 @@ def featured(builder: Builder, x: Places, group: list[Features]) -> Places:
     if parameters is None:
         return activated(builder, x, *(term.function for term in group))
     if group[0].is_shared:
-        return _expanded(builder, x, routines.features(function), parameters[:, 0, :, 0].T)
+        copies = parameters[:, 0, :, 0].T
+        routine, rows = bell_ladder(function, copies) or (routines.features(function), copies)
+        return _expanded(builder, x, routine, rows)[: len(copies) * len(x)]
     # A column that comes at several lags with the same parameters is taken once, before them.
     x, rows = np.tile(x, (parameters.shape[2], 1)), np.concatenate(parameters[..., 0].T)
     _, kept, which = np.unique(np.c_[x[:, :2], rows], True, True, axis=0)

@@ -51,22 +51,30 @@ def _round(x: Value) -> Value:
     return (x + _ROUNDER) - _ROUNDER
 
 
-def _split_exp(x: Value) -> tuple[Value, Value]:
-    """A power of two and an f within 1/2 of zero, such that exp(x) = power 2^f."""
-    power = clamp(x * math.log2(math.e), -127, 128)
+def _in_octaves(x: Value) -> Value:
+    return clamp(x * math.log2(math.e), -127, 128)
+
+
+def _split(power: Value) -> tuple[Value, Value]:
+    """A power of two and an f within 1/2 of zero, such that 2^power is that times 2^f."""
     biased = power + (_ROUNDER + 127)
     return to_exponent(biased), power - (biased - (_ROUNDER + 127))
 
 
 def exp(x: Value) -> Value:
     """Zero below -87.7, and infinite above 88.4."""
-    power, fraction = _split_exp(x)
+    return exp2_within(_in_octaves(x))
+
+
+def exp2_within(x: Value) -> Value:
+    """2^x, for an x that is known to lie from -127 to 128."""
+    power, fraction = _split(x)
     return power * horner(fraction, _EXP2)
 
 
 def sigmoid(x: Value) -> Value:
     """1 / (1 + exp(-x)). A division is needed anyway, so 2^f is a ratio, which is shorter."""
-    power, fraction = _split_exp(-x)
+    power, fraction = _split(_in_octaves(-x))
     even, odd = fraction * fraction + _EXP2_RATIO[0], fraction * _EXP2_RATIO[1]
     return (even - odd) / ((even - odd) + power * (even + odd))
 

@@ -11,6 +11,7 @@ from typing import Any
 import sympy
 
 from kan2c.errors import Kan2cError
+from kan2c.ir.expression_trees import branch_of
 from kan2c.ir.functions import Function
 from kan2c.program import elementary
 from kan2c.program.arithmetic import Operand, Value, at_least, at_most, if_less, sqrt
@@ -56,9 +57,8 @@ def _lower(expression: sympy.Expr, given: _Values) -> Value:
         return _quotient(expression, given)
     if expression.func in _CALLS:
         return _CALLS[expression.func](_lower(expression.args[0], given))
-    match [tuple(piece) for piece in expression.args] if expression.is_Piecewise else None:
-        case [(then, sympy.StrictLessThan() as test), (other, sympy.true)]:
-            return if_less(*(_operand(part, given) for part in (*test.args, then, other)))
+    if parts := branch_of(expression):
+        return if_less(*(_operand(part, given) for part in parts))
     raise Kan2cError(f"cannot compile the expression {expression}.")
 
 

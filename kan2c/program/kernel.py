@@ -57,9 +57,13 @@ class Kernel:
     def signature(self) -> tuple[Any, ...]:
         """Equal for kernels that do the same, to whichever vectors."""
         leaves = [*_leaves(self)]
-        own = [n for n, leaf in enumerate(leaves) if isinstance(leaf, Vector)][: len(self.sources())]
+        own = [n for n, leaf in enumerate(leaves) if isinstance(leaf, Vector)][
+            : len(self.sources())
+        ]
         parts = (leaf.width if n in own else leaf for n, leaf in enumerate(leaves))
-        return type(self), *((p.shape, p.tobytes()) if isinstance(p, np.ndarray) else p for p in parts)
+        return type(self), *(
+            (p.shape, p.tobytes()) if isinstance(p, np.ndarray) else p for p in parts
+        )
 
     def constants(self) -> list[Any]:
         return [leaf for leaf in _leaves(self) if isinstance(leaf, np.ndarray | np.generic)]

@@ -46,3 +46,21 @@ KAN2C_INLINE float kan2c_sqrt(float x)
 }
 
 KAN2C_INLINE size_t kan2c_count_reached(const float *knots, size_t n, float x) { (void)n; return *knots <= x; }
+
+#ifndef KAN2C_ADD_ROWS
+#define KAN2C_ADD_ROWS(x, start, y, table, inputs, pass, n) kan2c_add_rows(x, start, y, table, inputs, n)
+
+/* Up to eight sums, of each input times its row of n weights. */
+KAN2C_INLINE void kan2c_add_rows(const float *x, const float *start, float *y, const float *table, size_t inputs, size_t n)
+{
+    float sums[8] = {0};
+    KAN2C_UNROLL_ALWAYS
+    for (size_t o = 0; o < n; ++o) sums[o] = start[o];
+    for (size_t i = 0; i < inputs; ++i, table += n) {
+        KAN2C_UNROLL_ALWAYS
+        for (size_t o = 0; o < n; ++o) sums[o] = kan2c_add(sums[o], kan2c_mul(x[i], table[o]));
+    }
+    KAN2C_UNROLL_ALWAYS
+    for (size_t o = 0; o < n; ++o) y[o] = sums[o];
+}
+#endif

@@ -90,7 +90,7 @@ class _Assembly:
         for groups in alike.values():
             members = self.places[np.vstack([each.members for each in groups])]
             self._add_at(groups[0].body, members, np.vstack([each.values for each in groups]))
-        scalings, others = [], []
+        scalings, others = list[Terms](), list[Terms]()
         for step in (step for step in steps if isinstance(step, Sums)):
             self._bias[step.values] = step.bias
             terms = step.terms._replace(sources=self.places[step.terms.sources])

@@ -87,9 +87,13 @@ def in_real_parts(name: str, arguments: Any, keywords: dict[str, Any]) -> Tensor
         )
         operator, given = getattr(torch.ops.aten, name), keywords | {}
         given.pop("dtype", None)
-        result: _Pair | Tensor = _Pair(*(operator(*own, *arguments[count:], **given) for own in parts))
+        result: _Pair | Tensor = _Pair(
+            *(operator(*own, *arguments[count:], **given) for own in parts)
+        )
     elif name in _RULES:
         result = _RULES[name](*arguments, **keywords)
     else:
         raise Unsupported("kan2c has no rule for it on complex numbers")
-    return torch.stack(torch.broadcast_tensors(*result), -1) if isinstance(result, _Pair) else result  # type: ignore[no-untyped-call]
+    if not isinstance(result, _Pair):
+        return result
+    return torch.stack(torch.broadcast_tensors(*result), -1)  # type: ignore[no-untyped-call]

@@ -124,7 +124,9 @@ def _convolution(
     groups: int,
 ) -> Tensor:
     sizes, axes = weight.shape[2:], weight.ndim - 2
-    stride, padding, dilation, extra = ((own * axes)[:axes] for own in (stride, padding, dilation, extra))
+    stride, padding, dilation, extra = (
+        (own * axes)[:axes] for own in (stride, padding, dilation, extra)
+    )
     ends = [(each, each) for each in padding]
     if transposed:
         lengths = [(n - 1) * step + 1 for n, step in zip(x.shape[2:], stride, strict=True)]
@@ -132,11 +134,11 @@ def _convolution(
         spread[:, :, *(slice(None, None, step) for step in stride)] = x
         reach = [g * (n - 1) - p for g, n, p in zip(dilation, sizes, padding, strict=True)]
         x, stride, ends = spread, [1], [(n, n + e) for n, e in zip(reach, extra, strict=True)]
-        weight = weight.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1)
+        weight = torch.unflatten(weight, 0, (groups, -1)).transpose(1, 2).flatten(0, 1)
         weight = weight.flip(list(range(2, weight.ndim)))
     x = _windows(torch.constant_pad_nd(x, [*sum(ends[::-1], ())]), sizes, stride, dilation)
     positions = x.shape[2 : 2 + axes]
-    patches = x.unflatten(1, (groups, -1)).movedim(2, 2 + axes).transpose(0, 1)
+    patches = torch.unflatten(x, 1, (groups, -1)).movedim(2, 2 + axes).transpose(0, 1)
     kernels = weight.reshape(groups, len(weight) // groups, -1).mT
     y = patches.reshape(groups, -1, kernels.shape[1]) @ kernels
     y = y.reshape(groups, len(x), *positions, -1).movedim(-1, 2).transpose(0, 1).flatten(1, 2)
@@ -158,7 +160,10 @@ def _max_pool(
     pool = getattr(aten, f"max_pool{axes}d")
     places = torch.arange(shape.numel(), dtype=torch.float64).reshape(1, *shape)
     last = pool(places, sizes, stride or sizes, padding, dilation, ceil_mode)[0]
-    ends = [(p, p + s) for p, s in zip([*padding] * axes, ((stride or sizes) * axes)[:axes], strict=False)]
+    ends = [
+        (p, p + s)
+        for p, s in zip([*padding] * axes, ((stride or sizes) * axes)[:axes], strict=False)
+    ]
     padded = torch.constant_pad_nd(places[0], [*sum(ends[::-1], ())], -1)
     windows = _windows(padded, sizes, stride or sizes, [*dilation])
     windows = windows[*map(slice, last.shape)].flatten(-axes)
@@ -168,7 +173,9 @@ def _max_pool(
 
 def _adaptive_max_pool(x: Tensor, sizes: list[int]) -> Tensor:
     for dim, count in enumerate(sizes, -len(sizes)):
-        ends = [(n * x.shape[dim] // count, -(-(n + 1) * x.shape[dim] // count)) for n in range(count)]
+        ends = [
+            (n * x.shape[dim] // count, -(-(n + 1) * x.shape[dim] // count)) for n in range(count)
+        ]
         parts = [x.narrow(dim, low, high - low).amax(dim, keepdim=True) for low, high in ends]
         x = torch.cat(parts, dim)
     return x
@@ -180,7 +187,7 @@ def _linear_in_space(operator: Any, axes: int, x: Tensor, *rest: Any) -> Tensor:
     if shape.numel() > 1 << 13:
         raise Unsupported("its image has more than 8,192 pixels")
     pixels = torch.eye(shape.numel(), dtype=torch.float64).reshape(-1, 1, *shape)
-    return x.flatten(-axes).double() @ operator(pixels, *rest).flatten(1)
+    return torch.matmul(x.flatten(-axes).double(), operator(pixels, *rest).flatten(1))
 
 
 def _is_at(index: Tensor, count: int) -> Tensor:
@@ -216,7 +223,9 @@ def _index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float 
     return x + alpha * (source.movedim(dim, -1) @ places).movedim(-1, dim)
 
 
-def _index_put(x: Tensor, indices: list[Tensor | None], value: Tensor, adds: bool = False) -> Tensor:
+def _index_put(
+    x: Tensor, indices: list[Tensor | None], value: Tensor, adds: bool = False
+) -> Tensor:
     match indices:
         case [Tensor(dtype=torch.bool) as mask] if value.numel() == 1:
             mask = mask.reshape(*mask.shape, *[1] * (x.ndim - mask.ndim))
@@ -240,7 +249,7 @@ def _bags(
         raise Unsupported("its bags differ in size")
     rows = table[indices] if weights is None else table[indices] * weights[:, None]
     combine: Any = (torch.sum, torch.mean, torch.amax)[mode]
-    return torch.as_tensor(combine(rows.unflatten(0, (count, -1)), 1))
+    return torch.as_tensor(combine(torch.unflatten(rows, 0, (count, -1)), 1))
 
 
 def _sorted_place(knots: Tensor, x: Tensor, right: bool = False, **more: Any) -> Tensor:
@@ -264,11 +273,23 @@ def _extreme(x: Tensor, dim: Dims | Tensor = None, *_: Any) -> Tensor:
     return torch.maximum(x, dim) if isinstance(dim, Tensor) else _largest(x, dim)
 
 
-def _attention(query: Tensor, key: Tensor, value: Tensor, *rest: Any, **more: Any) -> Tensor:
-    dropout, is_causal = [*rest, *(0.0, False)[len(rest) :]]
+def _attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    dropout: float = 0,
+    is_causal: bool = False,
+    attn_mask: Tensor | None = None,
+    scale: float | None = None,
+) -> Any:
     plain = aten._scaled_dot_product_attention_math
-    y: Tensor = plain(query, key, value, more.get("attn_mask"), dropout, is_causal, scale=more.get("scale"))[0]
-    return y
+    return plain(query, key, value, attn_mask, dropout, is_causal, scale=scale)[0]
+
+
+def _frozen_batch_norm(
+    x: Tensor, weight: Any, bias: Any, mean: Any, variance: Any, _: Any, eps: float
+) -> Tensor:
+    return _batch_norm(x, weight, bias, mean, variance, False, None, eps)
 
 
 COMPOSITES: dict[str, Callable[..., Any]] = {
@@ -301,7 +322,7 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "_safe_softmax": lambda x, dim, *_: x.softmax(dim),
     "_scaled_dot_product_flash_attention_for_cpu": _attention,
     "native_batch_norm": _batch_norm,
-    "_native_batch_norm_legit_no_training": lambda *given: _batch_norm(*given[:5], False, *given[5:]),
+    "_native_batch_norm_legit_no_training": _frozen_batch_norm,
     "native_layer_norm": _layer_norm,
     "native_group_norm": _group_norm,
     "convolution": _convolution,

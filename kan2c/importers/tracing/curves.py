@@ -145,7 +145,11 @@ class Curves:
             return b.scaled(a.offset) if b.terms else a.scaled(b.offset)
         (first, a), (second, b) = a.factored(), b.factored()
         ordered = (a, b) if a.terms[-1][0].number <= b.terms[-1][0].number else (b, a)
-        made = self.power(a, Curve(2)) if a == b else self._made("product", ordered, a.degree + b.degree)
+        made = (
+            self.power(a, Curve(2))
+            if a == b
+            else self._made("product", ordered, a.degree + b.degree)
+        )
         return made and made.scaled(first * second)
 
     def power(self, a: Curve, exponent: Curve) -> Curve | None:
@@ -173,7 +177,7 @@ class Curves:
         return self._made("call", (a,), None if a.degree else 0, function, size, is_total)
 
     def _multiple_angle(self, cosine: Curve, times: int) -> Curve | None:
-        """cos(n arccos u) is a polynomial in u, which is faster, and more accurate near the ends."""
+        """cos(n arccos u) is a polynomial in u, which is faster, and finer near the ends."""
         before, now = Curve(1), cosine
         for _ in range(times - 1):
             if not (product := self.product(cosine, now)):

@@ -24,7 +24,9 @@ class Elements:
     def lifted(self, other: Operand) -> Elements:
         if isinstance(other, Elements):
             return other
-        return Elements(self.values, self.values.constants(np.array([other], float)).repeat(len(self.ids)))
+        return Elements(
+            self.values, self.values.constants(np.array([other], float)).repeat(len(self.ids))
+        )
 
     def _applied(
         self,
@@ -46,14 +48,16 @@ class Elements:
     def _once(self) -> Elements:
         """A curve that is broadcast becomes a value, so that it is not computed for each copy."""
         _, which, counts = np.unique(self.ids, return_inverse=True, return_counts=True)
-        is_curved = self.values.each(lambda curve: not curve.is_affine, self.ids)
+        is_curved = self.values.where(lambda curve: not curve.is_affine, self.ids)
         ids, chosen = self.ids.copy(), is_curved & (counts[which] > 1)
         ids[chosen] = self.values.held(ids[chosen]) << CURVE_BITS
         return Elements(self.values, ids)
 
     def __add__(self, other: Operand) -> Elements:
         def crossed(a: Elements, b: Elements) -> Elements:
-            pairs, which = np.unique(np.c_[a._once().ids, b._once().ids], axis=0, return_inverse=True)
+            pairs, which = np.unique(
+                np.c_[a._once().ids, b._once().ids], axis=0, return_inverse=True
+            )
             matrix = scipy.sparse.kron(scipy.sparse.eye_array(len(pairs)), [[1, 1]], "csr")
             return Elements(self.values, self.values.summed(matrix, pairs.ravel())[which])
 
@@ -124,7 +128,7 @@ class Elements:
             return condition * a + (1 - condition) * b
 
         is_fixed = self.ids >> CURVE_BITS == 0
-        holds = self.values.each(lambda curve: curve.offset != 0, self.ids)
+        holds = self.values.where(lambda curve: curve.offset != 0, self.ids)
         result = np.where(holds, self.lifted(then).ids, self.lifted(otherwise).ids)
         if not is_fixed.all():
             rest = (self.lifted(each).ids[~is_fixed] for each in (self, then, otherwise))
@@ -135,6 +139,6 @@ class Elements:
 
     def total(self) -> Elements:
         """Itself, where it is known never to be NaN."""
-        if not self.values.each(lambda curve: curve.is_total, self.ids).all():
+        if not self.values.where(lambda curve: curve.is_total, self.ids).all():
             raise Unsupported("it acts on a value that is NaN for some inputs")
         return self

@@ -47,7 +47,9 @@ def function_of(shape: Shape, numbers: Float64) -> tuple[Function, Float64]:
 
     given = iter(numbers.T)
     expression = from_tree(_tree(shape, lambda stays=False: slot(next(given), stays)))
-    function = _NAMED.get(expression) or Function("_".join(dict.fromkeys(_names(shape))), expression)
+    function = _NAMED.get(expression) or Function(
+        "_".join(dict.fromkeys(_names(shape))), expression
+    )
     parameters = np.array([*map(np.frombuffer, columns)]).reshape(-1, len(numbers))
     return function, parameters[: len(function.symbols) - 1].T
 

@@ -96,7 +96,7 @@ class _Patterns:
 
 
 def _slots(pattern: list[int], marks: list[int]) -> list[int] | None:
-    free = collections.defaultdict(collections.deque[int])
+    free = collections.defaultdict[int, collections.deque[int]](collections.deque)
     for slot, mark in enumerate(pattern):
         free[mark].append(slot)
     try:
@@ -133,7 +133,7 @@ def _at_one_position(terms: Terms) -> list[Block]:
 
 def merged(found: list[Block]) -> list[Block]:
     """Small blocks with as many positions go side by side, so that there are few nodes."""
-    results, small = [], collections.defaultdict(list)
+    results, small = list[Block](), collections.defaultdict[int, list[Block]](list)
     for block in found:
         (small[len(block.values)] if block.edges < _FEW_EDGES else results).append(block)
     for alike in small.values():

@@ -23,7 +23,9 @@ def _index(table: Tensor, indices: list[Tensor | None]) -> _Indexing:
     given = {dim: index for dim, index in enumerate(indices) if index is not None}
     if any(index.dtype == torch.bool for index in given.values()):
         raise Unsupported("the size of its result depends on the data")
-    wrapped = {d: torch.where(index < 0, index + table.shape[d], index) for d, index in given.items()}
+    wrapped = {
+        d: torch.where(index < 0, index + table.shape[d], index) for d, index in given.items()
+    }
     return table, wrapped, lambda own, at: aten.index(own, [*map(at.get, range(len(indices)))])
 
 

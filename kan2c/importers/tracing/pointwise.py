@@ -77,7 +77,7 @@ AFFINE: dict[str, Callable[..., Elements]] = {
     "mul": lambda x, y: x * y,
     "div": _divided,
 }
-SMOOTH: dict[str, Callable[..., Elements]] = {
+CURVED: dict[str, Callable[..., Elements]] = {
     **{name: lambda x, f=function: x.call(f) for name, function in _CALLS.items()},
     "gelu": lambda x, approximate="none": x.call(
         ACTIVATIONS["gelu" if approximate == "none" else "gelu_tanh"]
@@ -94,8 +94,6 @@ SMOOTH: dict[str, Callable[..., Elements]] = {
     "cosh": lambda x: (_exp(x) + _exp(-x)) / 2,
     "asinh": lambda x: _log(abs(x) + (x * x + 1) ** 0.5) * (1 - 2 * (x < 0)),
     "acosh": lambda x: _log(x + (x * x - 1) ** 0.5),
-}
-OTHERS: dict[str, Callable[..., Elements]] = {
     "pow": lambda x, y: (x if isinstance(x, Elements) else y.lifted(x)) ** y,
     "sqrt": lambda x: x**0.5,
     "rsqrt": lambda x: x**-0.5,

@@ -30,7 +30,9 @@ def untouched(module: nn.Module) -> Iterator[None]:
     try:
         # Where nothing has used torch.compile, its import would take seconds.
         is_compiling = "torch._dynamo" in sys.modules
-        stance = torch.compiler.set_stance("force_eager") if is_compiling else contextlib.nullcontext()
+        stance = (
+            torch.compiler.set_stance("force_eager") if is_compiling else contextlib.nullcontext()
+        )
         with torch.no_grad(), stance:
             yield
     finally:

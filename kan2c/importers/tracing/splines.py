@@ -43,6 +43,17 @@ def without_slivers(edge: Edge) -> Edge:
     return Edge(knots[np.r_[True, ~goes]], edge.origins[pieces], edge.polynomials[pieces])
 
 
+def without_idle_knots(edge: Edge) -> Edge:
+    """A choice between two ways to write one polynomial leaves a knot where nothing changes."""
+    before, after = shifted(edge.polynomials[:-1], np.diff(edge.origins)), edge.polynomials[1:]
+    is_real = (np.abs(before - after) > 1e-12 * (np.abs(before) + np.abs(after))).any(axis=(1, 2))
+    # Of pieces that become one, that nearest zero gives the origin.
+    runs = np.append(0, is_real.cumsum())
+    order = np.lexsort([np.abs(edge.origins), runs])
+    kept = order[np.unique(runs[order], return_index=True)[1]]
+    return Edge(edge.knots[is_real], edge.origins[kept], edge.polynomials[kept])
+
+
 def as_splines(edges: list[Edge]) -> Splines | None:
     degree = max(edge.polynomials.shape[1] for edge in edges) - 1
     count = max(2 * degree + 2, *(len(edge.knots) for edge in edges))

@@ -65,7 +65,9 @@ def inlined(steps: list[Step], outputs: Indices, count: int) -> list[Step]:
                 continue
             lists = [each.terms for n in tried if isinstance(each := steps[n], Sums)]
             inner = Terms.joined(*(each.only(np.isin(each.rows, own)) for each in lists))
-            moved = inner._replace(rows=targets[inner.rows], weights=inner.weights * factors[inner.rows])
+            moved = inner._replace(
+                rows=targets[inner.rows], weights=inner.weights * factors[inner.rows]
+            )
             joined = Terms.joined(terms.only(~np.isin(terms.sources, own)), moved)
             if (_cost(joined) <= _cost(terms) + _cost(inner)).all():
                 terms = joined

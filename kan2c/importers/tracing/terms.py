@@ -9,7 +9,7 @@ from kan2c.errors import require
 from kan2c.importers.tracing.curves import SMALL, Atom
 from kan2c.importers.tracing.formulas import Shape, Shapes, function_of
 from kan2c.importers.tracing.polynomials import MOST_STEPS, Polynomial, Polynomials, aligned
-from kan2c.importers.tracing.splines import Edge, as_splines, without_slivers
+from kan2c.importers.tracing.splines import Edge, as_splines, without_idle_knots, without_slivers
 from kan2c.importers.tracing.values import Terms
 from kan2c.ir.piecewise import Piecewise, origins_of, shifted
 from kan2c.ir.terms import Features, Term
@@ -22,7 +22,7 @@ class TermMaker:
         self._stacked = functools.cache(self._stack)
 
     def in_pieces(self, terms: Terms) -> np.ndarray:
-        """Which terms are best summed into polynomials: those of a base with many, or large ones."""
+        """Which terms become polynomials: those of a base with many atoms, or with a large one."""
         keys, which = np.unique(terms.sources << 32 | terms.atoms, return_inverse=True)
         numbers, kinds = np.unique(keys & 0xFFFFFFFF, return_inverse=True)
         atoms = [self._atoms[number] for number in numbers.tolist()]
@@ -82,15 +82,14 @@ class TermMaker:
             polynomials = stack.coefficients @ weights
             require(np.isfinite(polynomials).all(), "an edge is infinite or NaN on some interval.")
             degree = np.flatnonzero(polynomials.any(axis=(0, 2))).max(initial=0)
-            knots, anchors, polynomials = without_slivers(
-                Edge(stack.knots, stack.anchors, polynomials[:, : degree + 1])
-            )
+            edge = Edge(stack.knots, stack.anchors, polynomials[:, : degree + 1])
+            knots, anchors, polynomials = without_idle_knots(without_slivers(edge))
             origins = origins_of(knots)
             edges.append(Edge(knots, origins, shifted(polynomials, origins - anchors)))
         return edges
 
     def _features(self, shape: Shape, terms: Terms, inputs: int, outputs: int) -> Features:
-        """With parameters that all inputs share, or else all of an input's edges, where that fits."""
+        """Its parameters are shared by all inputs, or by an input's edges, where that fits."""
         numbers, atoms = np.unique(terms.atoms, return_inverse=True)
         own = [self._shapes.of(self._atoms[number])[1] for number in numbers.tolist()]
         function, parameters = function_of(shape, np.array(own).reshape(len(own), -1))
@@ -107,7 +106,7 @@ class TermMaker:
         np.add.at(coefficients, (terms.sources, copies, terms.rows), terms.weights)
         if not parameters.size:
             return Features(function, coefficients)
-        table = np.tile(parameters[0], (sizes[0], copies.max() + 1, sizes[1], 1))
+        table = np.tile(parameters[0], (sizes[0], coefficients.shape[1], sizes[1], 1))
         table[sources, copies, targets] = parameters[atoms]
         return Features(function, coefficients, np.moveaxis(table, 3, 0))
 
@@ -115,4 +114,6 @@ class TermMaker:
 def _ranks(keys: Indices) -> Indices:
     """How many times each key has come before."""
     order = keys.argsort(kind="stable")
-    return np.asarray((np.arange(len(keys)) - keys[order].searchsorted(keys[order]))[order.argsort()])
+    return np.asarray(
+        (np.arange(len(keys)) - keys[order].searchsorted(keys[order]))[order.argsort()]
+    )

@@ -37,7 +37,9 @@ _SHAPES_ALONE = {
     "_assert_async",
 }
 # Operators that only move entries, with the places of the arguments that they move.
-_MOVES = dict.fromkeys(("slice_scatter", "select_scatter", "diagonal_scatter"), (0, 1))
+_MOVES: dict[str, tuple[int, ...]] = dict.fromkeys(
+    ("slice_scatter", "select_scatter", "diagonal_scatter"), (0, 1)
+)
 _MOVES |= {"index_put": (0, 2), "scatter": (0, 3), "index_copy": (0, 3)}
 _MOVES |= dict.fromkeys(
     (
@@ -46,7 +48,8 @@ _MOVES |= dict.fromkeys(
     ),
     (0,),
 )
-_POINTWISE = pointwise.AFFINE | pointwise.SMOOTH | pointwise.OTHERS
+_LAYERS = {"addmm", "convolution", *(f"native_{name}_norm" for name in ("batch", "layer", "group"))}
+_POINTWISE = pointwise.AFFINE | pointwise.CURVED
 _SHORTHAND = torch._C.DispatchKey.CompositeImplicitAutograd
 ROWS_MIX = "its rows depend on each other"
 
@@ -92,22 +95,26 @@ class Tracer(TorchDispatchMode):
         if (storage := x.untyped_storage()) not in self._shadows:
             self._shadows[storage] = torch.zeros(storage.nbytes() // x.itemsize, dtype=torch.int64)
         entries = torch.as_tensor(entries)
-        self._shadow(x).copy_(entries.reshape(x.shape) if entries.numel() > 1 else entries.flatten()[0])
+        self._shadow(x).copy_(
+            entries.reshape(x.shape) if entries.numel() > 1 else entries.flatten()[0]
+        )
 
     def entries(self, x: Tensor) -> Indices:
         return np.asarray(self._shadow(x).numpy())
 
     def varies(self, x: Any) -> bool:
-        is_known = isinstance(x, Tensor) and not x.is_sparse and x.untyped_storage() in self._shadows
-        with torch.utils._python_dispatch._disable_current_modes():  # type: ignore[no-untyped-call]
+        is_known = (
+            isinstance(x, Tensor) and not x.is_sparse and x.untyped_storage() in self._shadows
+        )
+        with torch.utils._python_dispatch._disable_current_modes():
             return is_known and bool(self.entries(x).any())
 
     def elements(self, x: Tensor, chosen: Any = ...) -> Indices:
         """Of the chosen entries, none of which is marked."""
         ids = np.array(self.entries(x)[chosen])
         if (is_constant := ids == 0).any():
-            own = x.detach().cpu()
-            own = own.numpy() if own.dtype != torch.bfloat16 else _numbers(own)
+            real = x.detach().cpu()
+            own = _numbers(real) if real.dtype == torch.bfloat16 else real.numpy()
             ids[is_constant] = self.values.constants(own[chosen][is_constant].astype(float))
         return self.values.current(ids)
 
@@ -141,7 +148,9 @@ class Tracer(TorchDispatchMode):
         self._operators.append("item" if name == "_local_scalar_dense" else name)
         try:
             if torch.Tag.data_dependent_output in operator.tags:
-                raise Kan2cError(self.fault("it branches on its data, or takes a number out of it."))
+                raise Kan2cError(
+                    self.fault("it branches on its data, or takes a number out of it.")
+                )
             try:
                 if is_random:
                     raise Unsupported("it draws random numbers, as a model in training mode does")
@@ -173,7 +182,10 @@ class Tracer(TorchDispatchMode):
             return [self._pointwise(name, pointwise.LOGICAL[name], arguments, keywords)]
         if name in _POINTWISE:
             return [self._pointwise(name, _POINTWISE[name], arguments, keywords)]
-        if name in _MOVES and (moved := self._moved(operator, name, arguments, keywords)) is not None:
+        if (
+            name in _MOVES
+            and (moved := self._moved(operator, name, arguments, keywords)) is not None
+        ):
             return [moved]
         match name, *arguments:
             case "bmm", a, b if not self.varies(b):
@@ -191,7 +203,9 @@ class Tracer(TorchDispatchMode):
                 known = self._tables.setdefault(entries.tobytes(), Table(entries))
                 return [self._pointwise(name, lambda at: at.looked_up(known), [index], {})]
         if name in INDEXINGS:
-            return self._traced(lambda: indexed(INDEXINGS[name](*arguments, **keywords), self.varies))
+            return self._traced(
+                lambda: indexed(INDEXINGS[name](*arguments, **keywords), self.varies)
+            )
         pure = getattr(getattr(torch.ops.aten, name, None), operator._overloadname, None)
         if not (rule := COMPOSITES.get(name) or _decompositions().get(pure)):
             raise Unsupported(_UNKNOWN)
@@ -239,10 +253,12 @@ class Tracer(TorchDispatchMode):
         varying = sum(bool((ids >> CURVE_BITS).any()) for ids in operands)
         is_curved = name not in pointwise.AFFINE or (name in ("mul", "div") and varying > 1)
         for n, ids in zip(places, operands, strict=True):
-            if is_curved or len(np.unique(ids)) < len(ids):
-                ids = self.values.settled(ids, name in pointwise.SMOOTH)
             given[n] = Elements(self.values, ids)
-        result[chosen] = _as_entries(rule(*given, **keywords).ids)
+            if is_curved:
+                self.values.settle(ids)
+        ids = rule(*given, **keywords).ids
+        ids = ids if is_curved else self.values.rescaled(ids, self._operators[0] in _LAYERS)
+        result[chosen] = _as_entries(ids)
         return result
 
     def _contracted(self, x: Tensor, weights: Float64) -> Indices:
@@ -272,10 +288,13 @@ class Tracer(TorchDispatchMode):
 
     def _dotted(self, a: Tensor, b: Tensor) -> Any:
         """Where entries of both vary. A dot keeps no product, but makes values of its operands."""
-        if min(a.shape[1], b.shape[2]) == 1 or not (self.entries(a).all() and self.entries(b).all()):
+        if min(a.shape[1], b.shape[2]) == 1 or not (
+            self.entries(a).all() and self.entries(b).all()
+        ):
             return self._traced(lambda: (a[:, :, None] * b.mT[:, None]).sum(-1))[0]
         with self:
-            pairs = torch.stack(torch.broadcast_tensors(a[:, :, None], b.mT[:, None]), -1).flatten(3)  # type: ignore[no-untyped-call]
+            both = torch.broadcast_tensors(a[:, :, None], b.mT[:, None])  # type: ignore[no-untyped-call]
+            pairs = torch.stack(both, -1).flatten(3)
         return self._grouped(pairs, Reduce(np.array(pairs.shape[-1:]), "dot"))
 
     def _grouped(self, x: Tensor, body: Reduce | Normalise) -> Indices:
@@ -287,9 +306,13 @@ class Tracer(TorchDispatchMode):
         if (chosen := np.asarray(is_own & (marks == 0))).any():
             ids = self.elements(x, chosen)
             if isinstance(body, Reduce):  # a mask's minus infinity never wins
-                is_out = self.values.each(lambda curve: curve.offset == -np.inf, ids)
+                is_out = self.values.where(lambda curve: curve.offset == -np.inf, ids)
                 ids = np.where(is_out, ids.max(axis=-1, keepdims=True), ids)
-            result[chosen] = self.values.grouped(body, ids) if ids.shape[-1] > body.outputs or isinstance(body, Normalise) else _as_entries(ids)
+            result[chosen] = (
+                self.values.grouped(body, ids)
+                if ids.shape[-1] > body.outputs or isinstance(body, Normalise)
+                else _as_entries(ids)
+            )
         return result
 
     def outputs(self, results: Sequence[Tensor]) -> Indices:

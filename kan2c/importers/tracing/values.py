@@ -70,7 +70,6 @@ class Values:
         self.curves = [self.algebra.x]
         self._numbers = {self.algebra.x: 0}
         self._cuts: dict[int, int] = {}  # an element, and the same as a value of its own
-        self._renamed: dict[int, int] = {}
         self._directions: dict[object, tuple[int, Curve]] = {}
         self._is_settled, self._has_names = np.zeros((2, 1), bool)
         self.inputs = self.new(inputs)
@@ -93,9 +92,10 @@ class Values:
         levels, which = np.unique(values, return_inverse=True)
         return np.array([self._number(Curve(level)) for level in levels.tolist()], np.intp)[which]
 
-    def each[T](self, function: Callable[[Curve], T], elements: Indices) -> np.ndarray:
+    def where(self, test: Callable[[Curve], bool], elements: Indices) -> np.ndarray:
+        """Which elements' curves pass the test."""
         numbers, which = np.unique(elements & _CURVE, return_inverse=True)
-        return np.array([function(self.curves[number]) for number in numbers.tolist()])[which]
+        return np.asarray(np.array([test(self.curves[n]) for n in numbers.tolist()], bool)[which])
 
     def mapped(self, function: Callable[..., Curve | None], *operands: Indices) -> Indices:
         """FAILED where the operands are of different values, or the function gives None."""
@@ -124,7 +124,7 @@ class Values:
 
     def _simplified(self, elements: Indices) -> Indices:
         """As lines in new values. From now on, so is whatever is a line in one of these."""
-        fresh = {}
+        fresh: dict[object, int] = {}
         for element in np.unique(elements[elements > _CURVE]).tolist():
             if (key := self._direction(element)) not in self._directions:
                 fresh.setdefault(key, element)
@@ -150,29 +150,30 @@ class Values:
     def _name(self, element: int) -> int:
         curve = self.curves[element & _CURVE]
         if curve.is_affine or not (known := self._directions.get(self._direction(element))):
-            return self._renamed.get(element, element)
+            return element
         value, cut = known
         scale = curve.terms[0][1] / cut.terms[0][1]
         line = self.algebra.x.scaled(scale).plus(Curve(curve.offset - scale * cut.offset))
         return value << CURVE_BITS | self._number(line)
 
-    def settled(self, elements: Indices, takes_any: bool) -> Indices:
-        """At a value's first real use, a scaling of it that varies by column becomes the value.
+    def settle(self, elements: Indices) -> None:
+        """Their values have been used in earnest, so lines in them stay lines in them."""
+        self._is_settled[elements >> CURVE_BITS] = True
 
-        Otherwise a batch norm would give each input features of its own. With `takes_any`, so
-        does a scaling that all columns share.
+    def rescaled(self, elements: Indices, is_layer: bool) -> Indices:
+        """Lines in unused values become values, if they differ by column or are a layer's own.
+
+        Otherwise a bias or a batch norm would give each input features of its own.
         """
-        own = np.unique(elements[~self._is_settled[elements >> CURVE_BITS]])
-        sources, firsts, counts = np.unique(own >> CURVE_BITS, True, return_counts=True)
-        own = own[firsts[(counts == 1) & (sources > 0)]]
-        own = own[self.each(lambda curve: curve.is_affine, own).astype(bool)]
-        self._is_settled[sources] = True
-        if takes_any or len(np.unique(own & _CURVE)) > 1:
-            own = own[own & _CURVE > 0]
-            values = self.held(own)
-            self._renamed |= zip(own.tolist(), (values << CURVE_BITS).tolist(), strict=True)
-            self._is_settled[values] = self._has_names[own >> CURVE_BITS] = True
-        return self.current(elements)
+        sources = elements >> CURVE_BITS
+        is_fresh = (sources > 0) & ~self._is_settled[sources]
+        _, which, counts = np.unique(sources, return_inverse=True, return_counts=True)
+        if counts[which[is_fresh]].max(initial=0) > 1:
+            self.settle(elements)
+        elif is_layer or len(np.unique(elements[is_fresh] & _CURVE)) > 1:
+            elements = elements.copy()
+            elements[is_fresh] = self.held(elements[is_fresh]) << CURVE_BITS
+        return elements
 
     def held(self, elements: Indices) -> Indices:
         """The value that each element is, which may be a new one."""
@@ -196,7 +197,9 @@ class Values:
         keys = (elements & ~_CURVE).repeat(np.diff(own.indptr)) | own.indices
         keys, columns = np.unique(keys, return_inverse=True)
         limits.TRACED_TERMS.check(self.terms + int(np.diff(own.indptr)[matrix.indices].sum()))
-        total = matrix @ scipy.sparse.csr_array((own.data, columns, own.indptr), (len(which), len(keys)))
+        total = matrix @ scipy.sparse.csr_array(
+            (own.data, columns, own.indptr), (len(which), len(keys))
+        )
         total.sort_indices()
         rows, keys = np.arange(total.shape[0]).repeat(np.diff(total.indptr)), keys[total.indices]
         bias = matrix @ np.array([curve.offset for curve in curves])[which]

@@ -129,7 +129,9 @@ def _dots(builder: Builder, words: Words, layer: Reduce) -> Words:
     sizes = words.span.around_zero().half.reshape(-1, 2).max(axis=0)
     pairs, terms = len(words.places) // 2, layer.arities // 2
     common = builder.rescaled(words, Span(0 * sizes, sizes).tiled(pairs))
-    products = builder.append(Combine(builder.held(common).vector, np.full(pairs, 2), routines.PRODUCT))
+    products = builder.append(
+        Combine(builder.held(common).vector, np.full(pairs, 2), routines.PRODUCT)
+    )
     more_bits = int(terms.max() - 1).bit_length()
     require(more_bits <= 15, "an integer dot product takes at most 32,768 pairs.")
     span = Span(np.zeros(len(terms)), np.full(len(terms), sizes.prod() * 2**more_bits))
