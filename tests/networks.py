@@ -6,10 +6,11 @@ import numpy as np
 
 from kan2c.importers.interface import input_count
 from kan2c.ir import staged as stages_of
-from kan2c.ir.functions import ACTIVATIONS, SYMBOLIC
+from kan2c.ir.functions import ACTIVATIONS, GAUSSIAN, SYMBOLIC
 from kan2c.ir.model import Model
 from kan2c.ir.network import Network
-from kan2c.ir.nodes import Edges, Gather, Map, Normalise, Reduce
+from kan2c.ir.nodes import Edges, Gather, Map, Normalise, Reduce, Sweep
+from kan2c.ir.piecewise import Piecewise, origins_of
 from kan2c.ir.tasks import Autoencoder, Classifier, Detector, Stream
 from kan2c.ir.terms import Features, Formulas, Splines
 from kan2c.radio.blocks import BlockLink
@@ -153,6 +154,22 @@ def branching(seed=0):
         edges(rng, 5, 2, grid=4, centres=2),
     )
     return Model(Network(3 * 10, nodes, 10), "test", task=Stream(3))
+
+
+def swept():
+    """Padded patches of polynomials and of features, then pooling, dots and edges of their own."""
+    rng = np.random.default_rng(4)
+    knots = np.array([-1.0, 0.25, 1])
+    pieces = Piecewise.of([(knots, origins_of(knots), rng.normal(size=(4, 3, 2)) / 4)] * 3)
+    own = Features(GAUSSIAN, rng.normal(size=(2, 2, 3)), rng.uniform(0.5, 1, (2, 2, 2, 3)))
+    nodes = (
+        Sweep(np.add.outer(range(-1, 5), range(3)), Edges(3, np.zeros(2), (pieces,))),
+        Sweep(np.add.outer(range(-1, 7), range(4)), edges(rng, 4, 1, centres=3)),
+        Sweep(np.arange(8).reshape(4, 2), Reduce(np.array([2]), "maximum")),
+        Reduce(np.array([2, 2]), "dot"),
+        Edges(2, np.zeros(3), (own,)),
+    )
+    return Model(Network(7, nodes), "test")
 
 
 def integer_cases():

@@ -47,7 +47,12 @@ EXPRESSION = (*NODES, 3, "terms", 0, "functions", 0, "expression")
     ("make", "place", "value", "cause"),
     [
         (normalised, (*NODES, 0, "epsilon"), np.inf, "epsilon is out of range"),
-        (normalised, ("tensors", "network.nodes.2.terms.1.widths"), torch.zeros(2), "out of range"),
+        (
+            normalised,
+            ("tensors", "network.nodes.2.terms.1.parameters"),
+            torch.zeros(2),
+            "has shape",
+        ),
         (normalised, (*NODES, 2, "sources"), [3], "in node v3, it reads no earlier value"),
         (detector, ("networks", "network", "window"), 3, "do not fit its window"),
         (normalised, EXPRESSION, ["pow", -2.5, "x"], "not real"),

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from networks import branching, detector, edges, every_kernel
+from networks import branching, detector, edges, every_kernel, swept
 from support import MODELS, ROOT, cli
 
 import kan2c
@@ -37,7 +37,7 @@ def in_pieces():
     return to_pieces(detector(), score_layers(detector(), Scoring(1e-3)))
 
 
-@pytest.mark.parametrize("make", [every_kernel, branching, detector, shipped])
+@pytest.mark.parametrize("make", [every_kernel, branching, detector, shipped, swept])
 def test_the_text_of_both_irs(make):
     model = make()
     text = f"{model.network}\n\n{listing(lower(model))}\n"

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from networks import as_model, autoencoder, branching, detector, edges, every_kernel, staged
+from networks import as_model, autoencoder, branching, detector, edges, every_kernel, staged, swept
 from support import ROOT, cli
 
 import kan2c
@@ -22,7 +22,7 @@ def activations():
 
 
 @pytest.mark.parametrize(
-    "make", [every_kernel, activations, detector, autoencoder, staged, branching]
+    "make", [every_kernel, activations, detector, autoencoder, staged, branching, swept]
 )
 def test_a_saved_model_compiles_to_the_same_code(make):
     model = make()

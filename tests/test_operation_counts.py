@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 import pytest
-from networks import branching, detector, every_kernel
+from networks import branching, detector, every_kernel, swept
 from support import build_and_run
 
 import kan2c
@@ -24,14 +24,15 @@ KINDS = {
 
 def test_the_network_has_every_kind_of_kernel():
     kinds = {*get_args(AnyKernel)} - {*get_args(IntegerKernel)}
-    kernels = lower(every_kernel()).kernels + lower(branching()).kernels
+    kernels = lower(every_kernel()).kernels + lower(branching()).kernels + lower(swept()).kernels
     assert {type(kernel) for kernel in kernels} == kinds
     sparse = [kernel for kernel in kernels if isinstance(kernel, spline_kernels.Sparse)]
     assert {kernel.polynomials is None for kernel in sparse} == {True, False}
 
 
 @pytest.mark.parametrize(
-    ("make", "lowering"), [(every_kernel, "auto"), (detector, "score"), (branching, "auto")]
+    ("make", "lowering"),
+    [(every_kernel, "auto"), (detector, "score"), (branching, "auto"), (swept, "auto")],
 )
 def test_counts(make, lowering):
     compiled = kan2c.compile(make(), ".", name="m", lowering=lowering)

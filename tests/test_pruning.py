@@ -125,7 +125,7 @@ def test_the_judge_agrees_with_plain_counting():
     estimate = float(outcome.text.split("(")[1].split("%")[0]) / 100
     assert estimate == pytest.approx(after.bit_errors / before.bit_errors - 1, abs=0.06)
     assert not outcome.holds
-    assert judge(model).cost == 0
+    assert judge(Behaviour.of_model(model)).cost == 0
 
 
 def test_the_input_is_never_replaced():

@@ -9,7 +9,7 @@ from torch import nn
 from torch.utils._pytree import tree_leaves
 
 import kan2c
-from kan2c.importers.tracing import tracer
+from kan2c.importers.tracing import pointwise
 from kan2c.ir.nodes import Sweep
 from kan2c.training.torch_network import TorchNetwork
 
@@ -245,6 +245,7 @@ REFUSED = {
     "operator nan_to_num in inner (Wired), it acts on a value that is NaN": (
         lambda _, x: x.log().nan_to_num()
     ),
+    "operator index in inner (Wired), a tensor's size depends": lambda _, x: x * len(x[x > 9]),
     "no clamp keeps within": lambda _, x: x - x.floor(),
     "differs from the module on the example": lambda _, x: x + torch.arange(len(x))[:, None],
     "on earlier calls": _counting,
@@ -273,7 +274,7 @@ def test_what_no_output_needs_may_be_anything():
 
 
 def test_the_check_reaches_beyond_the_example(monkeypatch):
-    monkeypatch.setitem(tracer._POINTWISE, "clamp", lambda x, *_: x)
+    monkeypatch.setitem(pointwise._CURVES, "clamp", lambda x, *_: x)
     with pytest.raises(kan2c.Kan2cError, match="on rows three times as wide"):
         kan2c.load(Wired(lambda _, x: x.clamp(-1.5, 1.5)).eval(), example=rows([3]))
 

@@ -202,7 +202,6 @@ def test_a_sound_file_is_never_called_damaged():
     torch.save({"model": KANLinear(2, 1), "lock": threading.Lock()}, "dill.pt", dill)
     torch.save({"layers.0.cheby_coeffs": torch.ones(2, 3, 5)}, "chebyshev.pt")
     torch.save({"a": torch.ones(1), "b": b"bytes"}, "protocol3.pt", pickle_protocol=3)
-    torch.export.save(torch.export.export(nn.Linear(2, 1), (torch.ones(1, 2),)), "exported.pt2")
     with zipfile.ZipFile("script.pt", "w") as archive:
         for member in ("data.pkl", "constants.pkl", "code/__torch__.py", "version"):
             archive.writestr(f"script/{member}", "3")
@@ -210,7 +209,6 @@ def test_a_sound_file_is_never_called_damaged():
         ("dill.pt", "saved with dill"),
         ("chebyshev.pt", "cheby_coeffs. It may be a KAN on another basis"),
         ("protocol3.pt", "safe loader cannot read"),
-        ("exported.pt2", "torch.export archive"),
         ("script.pt", "TorchScript"),
     ]:
         message = cli("compile", file).stderr

@@ -52,7 +52,7 @@ class Inputs:
         return self._real[np.unique(np.concatenate([self._shuffled[:most], *ends]))]
 
     def describe(self) -> str:
-        source = {"data": "your data", "example": "the batch saved with the model"}
+        source = {"data": "your data", "example": "the model's example"}
         if self.rows is not None:
             return f"{self.held_out:,} held-out rows of {source[self.origin]}, and rows near them"
         return {"channel": "the model's channel", "range": "your range"}.get(

@@ -109,7 +109,7 @@ main.add_command(symbolic)
 @overwrite_option("another model in DIR")
 @import_options
 def compile(model: str, output: str | None, name: str | None, **options: Any) -> None:
-    """Turn a kan2c model, or a pykan, efficient-kan or FastKAN checkpoint into C and NumPy."""
+    """Turn a .pt2 file, a kan2c model or a KAN checkpoint into C and NumPy."""
     compiled = kan2c.compile(model, output, name=name, **given(options))
     click.echo(summaries.compilation(compiled, model))
 

@@ -11,7 +11,7 @@ from kan2c.program.elementary import exp2_within
 from kan2c.support.arrays import Float64
 
 _MOST_SHARING = 8  # one ratio, whose rounding grows with the distance from its middle
-_CHAIN = 4  # bells that come from one exponential
+_CHAIN = 3  # bells that come from one exponential
 _NEGLIGIBLE = 18  # a bell is left at exp(-this) where it would fall further
 
 

@@ -43,7 +43,15 @@ class Value:
     primitive: str
     operands: tuple[Operand, ...] = ()
 
+    @property
+    def _negated(self) -> Value | None:
+        """What it is minus."""
+        is_negation = self.primitive == "mul" and self.operands[1] == -1
+        return cast(Value, self.operands[0]) if is_negation else None
+
     def __add__(self, other: Operand) -> Value:
+        if isinstance(other, Value) and (other._negated or self._negated):
+            return self - other._negated if other._negated else other - cast(Value, self._negated)
         return Value("add", (self, other))
 
     def __sub__(self, other: Operand) -> Value:
@@ -55,8 +63,8 @@ class Value:
     def __mul__(self, other: Operand) -> Value:
         if other == 1:
             return self
-        if isinstance(other, float | int) and self.primitive == "mul" and self.operands[1] == -1:
-            return cast(Value, self.operands[0]) * -other  # a change of sign is exact
+        if isinstance(other, float | int) and self._negated:
+            return self._negated * -other  # a change of sign is exact
         return Value("mul", (self, other))
 
     def __truediv__(self, other: Operand) -> Value:

@@ -52,7 +52,8 @@ def _cumulative(x: Tensor, dim: int, combine: Callable[[Tensor, Tensor], Tensor]
 
 
 def _largest(x: Tensor, dim: Dims = None, *_: Any) -> Tensor:
-    return _to_last(x, dim).amax(-1)
+    rows = _to_last(x, dim)
+    return rows.amax(-1) if rows.shape[-1] > 1 else rows
 
 
 def _norm(x: Tensor, order: float = 2, dim: Dims = None, *_: Any, **__: Any) -> Tensor:
@@ -187,11 +188,11 @@ def _linear_in_space(operator: Any, axes: int, x: Tensor, *rest: Any) -> Tensor:
     if shape.numel() > 1 << 13:
         raise Unsupported("its image has more than 8,192 pixels")
     pixels = torch.eye(shape.numel(), dtype=torch.float64).reshape(-1, 1, *shape)
-    return torch.matmul(x.flatten(-axes).double(), operator(pixels, *rest).flatten(1))
+    return torch.matmul(x.flatten(-axes).double(), operator(pixels, *rest).flatten(1).to(x.device))
 
 
 def _is_at(index: Tensor, count: int) -> Tensor:
-    return index[..., None] == torch.arange(count)
+    return index[..., None] == torch.arange(count, device=index.device)
 
 
 def _scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
@@ -205,7 +206,7 @@ def _scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
 
 def _scatter(x: Tensor, dim: int, index: Tensor, source: Any, reduce: str | None = None) -> Tensor:
     """Where indices repeat, the last wins, as it does on a CPU."""
-    source = torch.as_tensor(source, dtype=x.dtype)
+    source = torch.as_tensor(source, dtype=x.dtype, device=x.device)
     source = source[*map(slice, index.shape)] if source.ndim else source.expand(index.shape)
     if reduce == "add":
         return _scatter_add(x, dim, index, source)
@@ -245,7 +246,9 @@ def _bags(
     padding: int = -1,
 ) -> Tensor:
     count = len(offsets) - has_end
-    if padding >= 0 or not offsets[:count].equal(torch.arange(count) * (len(indices) // count)):
+    if padding >= 0 or not offsets[:count].cpu().equal(
+        torch.arange(count) * (len(indices) // count)
+    ):
         raise Unsupported("its bags differ in size")
     rows = table[indices] if weights is None else table[indices] * weights[:, None]
     combine: Any = (torch.sum, torch.mean, torch.amax)[mode]
@@ -273,17 +276,19 @@ def _extreme(x: Tensor, dim: Dims | Tensor = None, *_: Any) -> Tensor:
     return torch.maximum(x, dim) if isinstance(dim, Tensor) else _largest(x, dim)
 
 
-def _attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    dropout: float = 0,
-    is_causal: bool = False,
-    attn_mask: Tensor | None = None,
-    scale: float | None = None,
-) -> Any:
-    plain = aten._scaled_dot_product_attention_math
-    return plain(query, key, value, attn_mask, dropout, is_causal, scale=scale)[0]
+def _gru_cell(from_x: Tensor, from_h: Tensor, h: Tensor, *biases: Any) -> Tensor:
+    """A GPU's fused form, as is the next."""
+    x_bias, h_bias = (0 if bias is None else bias for bias in [*biases, None, None][:2])
+    own, earlier = (from_x + x_bias).chunk(3, 1), (from_h + h_bias).chunk(3, 1)
+    new = (own[2] + (own[0] + earlier[0]).sigmoid() * earlier[2]).tanh()
+    return (h - new) * (own[1] + earlier[1]).sigmoid() + new
+
+
+def _lstm_cell(from_x: Tensor, from_h: Tensor, cell: Tensor, *biases: Any) -> tuple[Tensor, Tensor]:
+    gates = from_x + from_h + sum(bias for bias in biases if bias is not None)
+    taken, kept, new, shown = gates.chunk(4, 1)
+    cell = kept.sigmoid() * cell + taken.sigmoid() * new.tanh()
+    return shown.sigmoid() * cell.tanh(), cell
 
 
 def _frozen_batch_norm(
@@ -320,7 +325,8 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "_log_softmax": _log_softmax,
     "_softmax": lambda x, dim, *_: _log_softmax(x, dim).clamp(max=0).exp(),
     "_safe_softmax": lambda x, dim, *_: x.softmax(dim),
-    "_scaled_dot_product_flash_attention_for_cpu": _attention,
+    "_thnn_fused_gru_cell": _gru_cell,
+    "_thnn_fused_lstm_cell": _lstm_cell,
     "native_batch_norm": _batch_norm,
     "_native_batch_norm_legit_no_training": _frozen_batch_norm,
     "native_layer_norm": _layer_norm,

@@ -48,7 +48,7 @@ def indexed(indexing: _Indexing, varies: Callable[[Tensor], bool]) -> Tensor:
         index, shape = moving[dim].clamp(0, table.shape[dim] - 1), [*table.shape]
         shape[dim], lone = index.numel(), [1] * table.ndim
         lone[dim] = index.numel()
-        places = torch.arange(index.numel()).reshape(index.shape)
+        places = torch.arange(index.numel(), device=index.device).reshape(index.shape)
         return apply(index.reshape(lone).expand(shape), fixed | {dim: places})
 
     if varies(table):
@@ -60,6 +60,6 @@ def indexed(indexing: _Indexing, varies: Callable[[Tensor], bool]) -> Tensor:
             option = apply(table, fixed | {dim: fixed[dim] + choice})
             result = torch.where(index == choice, option, result)
         return result
-    places = torch.arange(table.numel()).reshape(table.shape)
+    places = torch.arange(table.numel(), device=table.device).reshape(table.shape)
     offset = sum(spread(dim) * places.stride(dim) for dim in moving)
     return torch.take(table, apply(places, fixed) + offset)

@@ -68,16 +68,14 @@ def _or(x: Elements, y: Operand) -> Elements:
     return x + y - x * y
 
 
-# These keep a line a line, where at most one operand varies.
-AFFINE: dict[str, Callable[..., Elements]] = {
+_SUMS: dict[str, Callable[..., Elements]] = {
     "add": lambda x, y, alpha=1: x + y * alpha,
     "sub": lambda x, y, alpha=1: x - y * alpha,
     "rsub": lambda x, y, alpha=1: y - x * alpha,
     "neg": lambda x: -x,
-    "mul": lambda x, y: x * y,
-    "div": _divided,
 }
-CURVED: dict[str, Callable[..., Elements]] = {
+_PRODUCTS: dict[str, Callable[..., Elements]] = {"mul": lambda x, y: x * y, "div": _divided}
+_CURVES: dict[str, Callable[..., Elements]] = {
     **{name: lambda x, f=function: x.call(f) for name, function in _CALLS.items()},
     "gelu": lambda x, approximate="none": x.call(
         ACTIVATIONS["gelu" if approximate == "none" else "gelu_tanh"]
@@ -125,10 +123,16 @@ CURVED: dict[str, Callable[..., Elements]] = {
     "nan_to_num": lambda x, *_, **__: x.total(),
 }
 # Of truth values, which are 0 or 1.
-LOGICAL: dict[str, Callable[..., Elements]] = {
+_LOGICAL: dict[str, Callable[..., Elements]] = {
     "bitwise_and": lambda x, y: x * y,
     "bitwise_or": _or,
     "add": _or,
     "bitwise_xor": lambda x, y: x + y - 2 * x * y,
     "bitwise_not": lambda x: 1 - x,
 }
+
+
+def rule_for(name: str, is_logical: bool) -> tuple[Callable[..., Elements], int] | None:
+    """With how many of its operands may vary, for it to keep a line a line."""
+    tables = [(_LOGICAL, 0)] * is_logical + [(_SUMS, 2), (_PRODUCTS, 1), (_CURVES, 0)]
+    return next(((table[name], count) for table, count in tables if name in table), None)

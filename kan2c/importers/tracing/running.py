@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
@@ -33,7 +34,8 @@ def untouched(module: nn.Module) -> Iterator[None]:
         stance = (
             torch.compiler.set_stance("force_eager") if is_compiling else contextlib.nullcontext()
         )
-        with torch.no_grad(), stance:
+        # cuDNN would round to 10 bits.
+        with torch.no_grad(), stance, torch.backends.cudnn.flags(enabled=False):
             yield
     finally:
         for part, attributes in before:
@@ -71,9 +73,9 @@ class _Guard(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, arguments: Any = (), keywords: Any = None
     ) -> Any:
-        if function in _EXITS and self._tracer.varies(arguments[0]):
+        if function in _EXITS and self._tracer.shadows.varies(arguments[0]):
             cause = f"it takes its data out of torch, with {function.__name__}."
-            raise Kan2cError(self._tracer.fault(cause))
+            raise Kan2cError(self._tracer.placed(cause))
         return function(*arguments, **(keywords or {}))
 
 
@@ -94,13 +96,13 @@ def network_of(module: nn.Module, rows: Tensor) -> Network:
         untouched(module),
         warnings.catch_warnings(action="ignore"),
         torch.backends.mkldnn.flags(enabled=False),
-        torch.backends.cudnn.flags(enabled=False),
+        sdpa_kernel(SDPBackend.MATH),
         _Guard(tracer),
         tracer,
     ):
         returned = module(rows)
-    elements = tracer.outputs(_results(returned, len(rows)))
+    elements = tracer.shadows.outputs(_results(returned, len(rows)))
     try:
-        return assembled(tracer.values, elements)
+        return assembled(tracer.shadows.values, elements)
     except Unsupported as cause:
         raise Kan2cError(f"{cause}.") from cause

@@ -168,7 +168,8 @@ class Values:
         sources = elements >> CURVE_BITS
         is_fresh = (sources > 0) & ~self._is_settled[sources]
         _, which, counts = np.unique(sources, return_inverse=True, return_counts=True)
-        if counts[which[is_fresh]].max(initial=0) > 1:
+        are_lines = self.where(lambda curve: curve.is_affine, elements[is_fresh]).all()
+        if counts[which[is_fresh]].max(initial=0) > 1 or not are_lines:
             self.settle(elements)
         elif is_layer or len(np.unique(elements[is_fresh] & _CURVE)) > 1:
             elements = elements.copy()
