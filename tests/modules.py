@@ -182,6 +182,7 @@ ACTIVATIONS = [
         for function in [
             *(torch.sinh, torch.cosh, torch.asinh, torch.atan, torch.erf, torch.erfc, torch.expm1),
             *(torch.exp2, torch.sign, torch.square, torch.sinc, torch.nan_to_num),
+            lambda x: (x / (1 + x * x).sqrt()).nan_to_num(),
             lambda x: x.abs().log1p() + (x * x + 1).log2() * (x * x + 1).rsqrt(),
             lambda x: torch.where(x > 0, x.sqrt(), x * x),
             lambda x: 2**x + (x.abs() + 1) ** x.tanh(),

@@ -246,6 +246,7 @@ REFUSED = {
         lambda _, x: x.log().nan_to_num()
     ),
     "operator index in inner (Wired), a tensor's size depends": lambda _, x: x * len(x[x > 9]),
+    "it acts on a value that is NaN": lambda _, x: (x.sin() / x).nan_to_num(),
     "no clamp keeps within": lambda _, x: x - x.floor(),
     "differs from the module on the example": lambda _, x: x + torch.arange(len(x))[:, None],
     "on earlier calls": _counting,

@@ -40,6 +40,23 @@ class Atom:
     def base(self) -> Atom:
         return self.inner or self
 
+    @property
+    def lowest(self) -> float:
+        """A bound that is easy to see."""
+        if self.size > SMALL:
+            return -math.inf
+        lows = [curve.lowest for curve in self.operands]
+        match self.head:
+            case "power" if lows[0] >= 0 or self.detail % 2 != 1:
+                return float(max(lows[0], 0) ** self.detail if self.detail > 0 else 0)
+            case "product" if min(lows) >= 0:
+                return math.prod(lows)
+            case "max":
+                return max(lows)
+            case "call" if self.detail.name in ("exp", "sigmoid", "softplus"):
+                return 0
+        return 0 if self.head in ("abs", "negative") else -math.inf
+
 
 class Curve(NamedTuple):
     offset: float
@@ -60,6 +77,10 @@ class Curve(NamedTuple):
     @property
     def is_total(self) -> bool:
         return all(atom.is_total for atom, _ in self.terms)
+
+    @property
+    def lowest(self) -> float:
+        return self.offset + sum(w * a.lowest if w > 0 else -math.inf for a, w in self.terms)
 
     def scaled(self, factor: float) -> Curve:
         if not (factor and math.isfinite(factor)):
@@ -161,7 +182,9 @@ class Curves:
             return a
         is_natural = n > 0 and n % 1 == 0
         degree = int(n * a.degree) if is_natural or not a.degree else None
-        return self._made("power", (a,), degree, n, is_total=n % 1 == 0)
+        # A constant piece that is divided by zero is found when the pieces are worked out.
+        is_total = degree is not None or a.lowest > 0 or (a.lowest == 0 and n > 0)
+        return self._made("power", (a,), degree, n, is_total=is_total)
 
     def call(self, function: Function, a: Curve) -> Curve | None:
         if not a.terms:
@@ -174,6 +197,7 @@ class Curves:
             if angle == Curve(0, ((atom, 1),)) and getattr(atom.detail, "name", "") == "arccos":
                 return self._multiple_angle(atom.operands[0], int(abs(scale)))
         size = terms + reads * a.size
+        is_total = is_total or (function.name == "log" and a.lowest > 0)
         return self._made("call", (a,), None if a.degree else 0, function, size, is_total)
 
     def _multiple_angle(self, cosine: Curve, times: int) -> Curve | None:
