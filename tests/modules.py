@@ -366,3 +366,34 @@ def composition(rng):
         layers.append(Wired(joins[rng.choice(4, p=[0.55, 0.15, 0.15, 0.15])], one=one, other=other))
         width = outputs
     return S(*layers), [inputs]
+
+
+def conv_composition(rng):
+    """Convolutions of any geometry, with norms, activations, pooling and skips."""
+    channels = inputs = int(rng.integers(1, 4))
+    layers = []
+    for _ in range(rng.integers(1, 4)):
+        outputs, size, gap = (int(rng.integers(1, n)) for n in (5, 4, 3))
+        same = {"padding": "same", "dilation": gap}
+        convs = [
+            lambda i, o, size=size, same=same: kan_conv(i, o, size, **same),
+            lambda i, o, size=size: nn.Conv1d(i, o, size, 2, size // 2, padding_mode="circular"),
+            lambda i, o, size=size, same=same: S(
+                _residual(kan_conv(i, i, size, **same)), nn.Conv1d(i, o, 1)
+            ),
+            lambda i, o: Wired(
+                lambda m, x: m.kan(F.pad(x, (1, 1)).unfold(2, 3, 1).transpose(1, 2).flatten(2)).mT,
+                kan=spline(3 * i, o),
+            ),
+        ]
+        others = [
+            lambda o: trained_norm(nn.BatchNorm1d(o)),
+            lambda o: trained_norm(nn.GroupNorm(1, o, 0.01)),
+            lambda o: ACTIVATIONS[rng.integers(17)](),
+            lambda o: nn.MaxPool1d(2, ceil_mode=True),
+            lambda o: nn.AvgPool1d(3, 1, 1, count_include_pad=False),
+        ]
+        layers.append(convs[rng.integers(4)](channels, outputs))
+        layers += [others[n](outputs) for n in rng.integers(5, size=rng.integers(3))]
+        channels = outputs
+    return S(*layers), [inputs, int(rng.integers(5, 14))]

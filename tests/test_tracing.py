@@ -1,9 +1,21 @@
 """Any torch module, traced: each rule, what is refused, and what a traced model can then do."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
-from modules import ACTIVATIONS, AROUND, EDGES, Wired, causal, composition, kan_conv, spline
+from modules import (
+    ACTIVATIONS,
+    AROUND,
+    EDGES,
+    Wired,
+    causal,
+    composition,
+    conv_composition,
+    kan_conv,
+    spline,
+)
 from support import FLAGS, STRICT, assert_same_bits, need
 from torch import nn
 from torch.utils._pytree import tree_leaves
@@ -66,10 +78,11 @@ def test_what_surrounds_edges(name):
     np.testing.assert_allclose(in_torch, y, atol=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_random_compositions(seed):
+@pytest.mark.parametrize("seed", range(12 * int(os.environ.get("KAN2C_FUZZ_SEEDS", 2))))
+@pytest.mark.parametrize("make", [composition, conv_composition])
+def test_random_compositions(make, seed):
     torch.manual_seed(seed)
-    module, shape = composition(np.random.default_rng(seed))
+    module, shape = make(np.random.default_rng(seed))
     compiled_right(module, rows(shape))
 
 

@@ -74,12 +74,12 @@ class CSource:
 
     def memory(self) -> Memory:
         program, layouts, target = self._program, self._layouts, self._target
-        written = (each for n, each in enumerate(layouts) if self._outlined.get(n, n) == n)
-        tables = sum(layout.table_bytes for layout in written)
+        written = [n for n in range(len(layouts)) if self._outlined.get(n, n) == n]
+        tables = sum(layouts[number].table_bytes for number in written)
         tables += 0 if program.codebook is None else program.codebook.nbytes
         stack = max(plan.stack_bytes for plan in self._batches.values() or [self._single])
         stack += self._scores_bytes * self._wrapper_rows + frame_bytes(program, target)
-        code = code_bytes(program, target, self.fuses_argmax)
+        code = code_bytes(program, written, target, self.fuses_argmax)
         return Memory(tables + code, tables, state_bytes(program, self._lines, target), stack)
 
     def header(self) -> str:

@@ -14,7 +14,8 @@ from kan2c.support.arrays import Float64
 
 def rows_for(model: Model) -> int:
     """To judge an integer program on."""
-    return int(np.clip(2**21 // max(model.network.shape), 512, 16384))
+    network = model.network
+    return int(np.clip(min(2**21 // max(network.shape), 2**24 // sum(network.widths)), 512, 16384))
 
 
 def rows_to_fit(model: Model) -> int:

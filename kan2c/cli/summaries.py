@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from kan2c.errors import printable
+from kan2c.support.text import shape_text
 
 if TYPE_CHECKING:
     from kan2c.folders.compiled import Compiled
@@ -29,7 +30,7 @@ def _aligned(rows: list[tuple[str, str]]) -> str:
 
 def _title(facts: dict[str, Any]) -> str:
     task = "" if facts["task"] == "values" else f" {facts['task']}"
-    title = f"{printable(facts['source'])}: {facts['library']} {facts['shape']}{task}"
+    title = f"{printable(facts['source'])}: {facts['library']} {shape_text(facts['shape'])}{task}"
     if facts["channel"]:
         title += f" for {facts['channel_name']}, at {facts['operating_point_db']:g} dB"
     return title

@@ -26,6 +26,7 @@ from kan2c.support.arrays import Float64
 from kan2c.support.digests import code_digest, sealed
 from kan2c.support.output import GENERATOR
 from kan2c.support.templating import render
+from kan2c.support.text import shape_text
 
 _REAL_ROWS, _WORST_FLOAT_ERROR = 512, 1e-2
 _SELF_TEST_VALUES = 256  # inputs and outputs together; they go on the stack
@@ -103,7 +104,7 @@ def _banner(file: str, report: dict[str, Any]) -> str:
     lines = [
         f"{file}: {report['generator']}. Regenerate instead of editing.",
         "",
-        f"Model    {inert(report['source'])}, {report['library']} {report['shape']}",
+        f"Model    {inert(report['source'])}, {report['library']} {shape_text(report['shape'])}",
         *(
             f"Assumed  {inert(assumption.replace(':', ','))}"
             for assumption in report["assumptions"]

@@ -13,7 +13,7 @@ from kan2c.ir.shapes import indexed, ranged, shaped, within
 from kan2c.ir.terms import Features, Formulas, Splines, Term
 from kan2c.support.arrays import Float64, Indices
 
-_SWEPT_VALUES = 1 << 22
+_SWEPT_VALUES = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -283,15 +283,16 @@ class Sweep(_Node):
 
     def rows(self, x: Float64) -> Float64:
         """What the body sees: a row for each position of each row."""
-        return np.pad(x, [(0, 0), (0, 1)])[:, self.patches].reshape(-1, self.patches.shape[1])
+        padded = np.hstack([x, np.zeros((len(x), 1))])
+        return padded.take(self.patches, axis=1).reshape(-1, self.patches.shape[1])
 
     def some_rows(self, x: Float64) -> Float64:
         """As many as are cheap to hold, in no order."""
         rows = self.rows(x[: max(16, _SWEPT_VALUES // self.patches.size)])
-        return np.random.default_rng(0).permutation(rows)
+        return np.asarray(rows[np.random.default_rng(0).permutation(len(rows))])
 
     def evaluate(self, x: Float64) -> Float64:
-        step = max(1, _SWEPT_VALUES // 64 // self.patches.size)
+        step = max(1, _SWEPT_VALUES // 32 // self.patches.size)
         parts = np.split(x, range(step, len(x), step))
         y = np.vstack([self.body.evaluate(self.rows(part)) for part in parts])
         return y.reshape(len(x), self.outputs)

@@ -134,8 +134,11 @@ def operations(kernels: Iterable[AnyKernel]) -> Counter[str]:
     return _operations([part for kernel in kernels for part in cost(kernel).work])
 
 
-def code_bytes(program: Program, target: Target, fuses_argmax: bool) -> int:
-    """Of scalar C. A fused argmax repeats the kernels, and the last one's first strip again."""
+def code_bytes(program: Program, written: list[int], target: Target, fuses_argmax: bool) -> int:
+    """Of scalar C, where only the `written` kernels have code, and the others call theirs.
+
+    A fused argmax repeats the kernels, and the last one's first strip again.
+    """
     prices = target.code
 
     def size(kernel: AnyKernel, most_strips: int = 2) -> float:
@@ -152,7 +155,8 @@ def code_bytes(program: Program, target: Target, fuses_argmax: bool) -> int:
         step = prices.step if program.reads else prices.float_step
         return (own.loops + len(strips)) * prices.loop + steps * step + words * sum(strips)
 
-    total = sum(map(size, program.kernels))
+    total = sum(size(program.kernels[number]) for number in written)
+    total += (len(program.kernels) - len(written)) * prices.loop
     total += (total + size(program.kernels[-1], 1)) * fuses_argmax
     loops = 1 + 10 * program.task.streams + 4 * (program.task.decision == "argmax")
     return round(total + loops * prices.loop + prices.float_library * (not program.reads))
