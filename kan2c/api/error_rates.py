@@ -5,13 +5,13 @@ import os
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from kan2c.errors import Kan2cError, listed, printable, require
+from kan2c.errors import Kan2cError, printable, require
 from kan2c.folders.compiled import Compiled
 from kan2c.ir.model import Model
 from kan2c.montecarlo.curves import Point
@@ -19,9 +19,9 @@ from kan2c.montecarlo.journal import Journal
 from kan2c.montecarlo.parcels import CompiledSystem, Parcel
 from kan2c.montecarlo.pools import cluster_pool, local_pool
 from kan2c.montecarlo.tallies import Plan, Tally, tallies
+from kan2c.radio.ftn import FtnLink
 from kan2c.radio.link import Link, System
-from kan2c.radio.links import LINKS, links_with
-from kan2c.support.options import flag
+from kan2c.radio.links import LINKS, links_with, varied
 
 
 def ber(
@@ -114,16 +114,15 @@ def _common_link(resolved: list[Compiled | str], changes: Mapping[str, Any]) -> 
     links = [*own[:1], *(kind() for kind in usual)]
     links = [link for link in links if all(can_run(item, type(link)) for item in resolved)]
     require(links, "FTN detectors and block codes run on different channels; measure them apart.")
-    link = links[0]
-    if foreign := changes.keys() - {field.name for field in fields(link)}:
-        raise Kan2cError(f"{listed(map(flag, sorted(foreign)))} does not apply to {link}.")
-    return replace(link, **changes)
+    adapts = any(isinstance(item, Compiled) and item.is_adaptive for item in resolved)
+    return varied(links[0], changes, adapts)
 
 
 def _system(item: Compiled | str, link: Link) -> System:
     if isinstance(item, str):
         return link.baseline(item)
-    return CompiledSystem((item.link or link).under(link), Parcel.of(item))
+    own = item.link or FtnLink()  # an imported detector is binary
+    return CompiledSystem(own.under(link), Parcel.of(item), item.is_adaptive)
 
 
 def _closed_form(name: str, link: Link, ebn0_db: float) -> Point:

@@ -47,6 +47,7 @@ def compile(
     calibrate: Rows | None = None,
     input_range: Range | None = None,
     epsilon: float | None = None,
+    adaptive: bool = False,
     overwrite: bool = False,
     **options: Unpack[ImportOptions],
 ) -> Compiled:
@@ -61,15 +62,17 @@ def compile(
     faithful float32. With `lowering="score"`, each edge becomes its Q linear pieces, for `epsilon`
     or else within the budget. With "dense", each integer layer is one whole matrix.
 
+    An FTN detector also gets NAME_receiver.h and NAME_receiver.c, for complex samples. With
+    `adaptive`, that receiver learns the link from pilots and tracks it.
+
     `data` holds inputs and the model's own outputs, on which the import and the code are checked
     first. Lossy code is fitted to the rows of `calibrate`, else of `data`, else to `input_range`,
     the model's channel or its example.
     """
     if name is not None:
         check_name(name)
-    settings = Settings(
-        precision, budget, find_target(target), lowering, Limits(max_flash, max_ram), epsilon
-    )
+    limits = Limits(max_flash, max_ram)
+    settings = Settings(precision, budget, find_target(target), lowering, limits, epsilon, adaptive)
     loaded = load(model, **options)
     if pairs := None if data is None else read_pairs(data, loaded):
         loaded = confirmed(loaded, *pairs)

@@ -2,22 +2,28 @@
 
 import itertools
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from kan2c.api.tracking import Tracking
 from kan2c.check.signal_fit import Fit, fit_codewords, fit_symbols
 from kan2c.data.capture import Capture
 from kan2c.data.capture_files import open_capture
+from kan2c.data.known_bits import read_bits
 from kan2c.errors import Kan2cError, listed, printable, require
 from kan2c.folders.compiled import Compiled
 from kan2c.radio.blocks import BlockLink
+from kan2c.radio.modulation import Modulation
+from kan2c.support.choices import MODULATIONS
 from kan2c.support.output import PathLike, staged_file
 
-_AT_LEVEL = 0.01  # a gain this close to 1, or within its own error of it, is left at 1
+_AT_LEVEL = 0.01  # of a step: a gain that moves no level further, or within its error, is left at 1
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,7 @@ class Reception:
     output: Path
     count: int  # of bits, ratios or messages
     unit: str
-    gain: float
+    gain: float | None  # None where the pilots set it
     saturated: int  # values beyond an integer build's range
     notes: tuple[str, ...]
 
@@ -38,68 +44,105 @@ def run(
     format: str | None = None,
     gain: float | None = None,
     modulation: str | None = None,
+    pilots: PathLike | ArrayLike | None = None,
     soft: bool = False,
     force: bool = False,
     overwrite: bool = False,
 ) -> Reception:
-    """Write a bit for each symbol, or a message for each block, as .npy or else as raw values.
+    """Write a detector's bits, or a message for each block, as .npy or else as raw values.
 
     Samples are multiplied by `gain`; by default, by what brings them to the model's level.
-    `modulation` is "bpsk" for the real part alone, or "qpsk" for a bit from each rail.
-    A capture that does not fit the model's constellation is refused, unless `force`.
+    `modulation` is "bpsk" for the real part alone, "qpsk" for a bit from each rail, or the model's
+    QAM. `pilots` are the bits of the first symbols, from which an adaptive folder learns the link.
+    A capture that does not fit the model's constellation or the pilots is refused, unless `force`.
     """
     compiled = Compiled.of(compiled)
     detects = compiled.task == "detector"
     require(detects or compiled.task == "autoencoder", "the folder is no detector or autoencoder.")
     require(detects or not (soft or modulation), "--soft and --modulation are for detectors.")
-    require(modulation in (None, "bpsk", "qpsk"), "the modulation must be bpsk or qpsk.")
     require(gain is None or 0 < abs(gain) < math.inf, "the gain must be finite and not zero.")
+    require(gain is None or pilots is None, "the pilots set the gain, so leave out --gain.")
+    require(
+        pilots is None or compiled.is_adaptive,
+        "--pilots needs a detector that was compiled with --adaptive.",
+    )
     samples = open_capture(capture, format)
     unit = "ratios" if soft else "bits" if detects else "messages"
     path = Path(output or f"{Path(capture).stem}_{unit}.npy")
-    if path.exists():
-        recorded = path.resolve().with_suffix("") == Path(capture).resolve().with_suffix("")
-        is_input = path.samefile(capture) or (recorded and "sigmf" in path.suffix)
-        require(not is_input, "the output would replace the capture; give it another name.")
-        is_code = any(map(path.samefile, compiled.files))
-        require(not is_code, "the output would replace the compiled code; give it another name.")
-        require(
-            overwrite, f"{printable(path, 500)} exists; name another file, or give --overwrite."
-        )
+    _check_output(path, compiled, capture, pilots, overwrite)
+    kernel, code = compiled.fastest_kernel(), "<f4" if soft else "u1" if detects else "<u4"
+    if pilots is not None:
+        modulations = _modulations(compiled, samples, modulation)
+        tracking = Tracking(kernel, samples, read_bits(pilots), modulations, force)
+        count = samples.rows * tracking.modulation.rails * tracking.modulation.bits
+        one = np.float32(compiled.module.SOFT_ONE)
+        _write(path, code, count, (y / one if soft else y < 0 for y in tracking.ratios()))
+        return Reception(path, count, unit, None, 0, tuple(tracking.notes))
+
     notes = [f"The recording has gaps before samples {listed(samples.gaps)}."] * bool(samples.gaps)
-    kernel = compiled.fastest_kernel()
     if detects:
-        require(
-            samples.columns <= 2, f"{samples.label} has {samples.columns} columns, not I and Q."
-        )
-        require(samples.columns == 2 or modulation != "qpsk", "QPSK needs complex samples.")
-        fit = fit_symbols(compiled, samples, modulation)
-        count = samples.rows * fit.rails
+        modulations = _modulations(compiled, samples, modulation)
+        fit = fit_symbols(compiled, samples, modulations[0] if len(modulations) == 1 else None)
+        count = samples.rows * fit.rails * compiled.module.OUTPUTS
     else:
-        count = _blocks(compiled, samples, notes)
+        modulations, count = [], _blocks(compiled, samples, notes)
         fit = fit_codewords(compiled, samples, kernel)
     if fit.fault and not force:
+        pilots_help = "If it starts with known bits, compile with --adaptive and give --pilots. "
         raise Kan2cError(
-            f"{samples.label} {fit.fault}.", "To decode it all the same, give --force."
+            f"{samples.label} {fit.fault}.",
+            pilots_help * compiled.has_receiver + "To decode it all the same, give --force.",
         )
-    if detects and modulation is None and samples.columns == 2:
+    if len(modulations) > 1:
         require(not fit.fault, f"{samples.label} does not show its modulation; give --modulation.")
         notes.append(f"Taken as {'BQ'[fit.rails - 1]}PSK, from what Q holds; --modulation sets it.")
     if fit.silent_rows:
         notes.append(
             f"About {fit.silent_rows:,} samples hold no signal, so their {unit} are noise."
         )
+    if soft and not compiled.has_receiver:
+        notes.append("This folder has no receiver, so the ratios do not follow the noise level.")
     gain = _gain(fit, samples, notes) if gain is None else gain
-    receiver = _Receiver(compiled, kernel, gain)
-    results = receiver.detected(samples, fit.rails, soft) if detects else receiver.decoded(samples)
-    code = "<f4" if soft else "u1" if detects else "<u4"
+    decoder = _Decoder(compiled, kernel, gain)
+    results = decoder.detected(samples, fit.rails, soft) if detects else decoder.decoded(samples)
+    _write(path, code, count, results)
+    return Reception(path, count, unit, gain, decoder.saturated, tuple(notes))
+
+
+def _check_output(
+    path: Path, compiled: Compiled, capture: PathLike, pilots: object, overwrite: bool
+) -> None:
+    if not path.exists():
+        return
+    recorded = path.resolve().with_suffix("") == Path(capture).resolve().with_suffix("")
+    is_input = path.samefile(capture) or (recorded and "sigmf" in path.suffix)
+    require(not is_input, "the output would replace the capture; give it another name.")
+    if isinstance(pilots, str | os.PathLike) and Path(pilots).exists():
+        require(not path.samefile(pilots), "the output would replace the pilots; rename it.")
+    is_code = any(map(path.samefile, compiled.files))
+    require(not is_code, "the output would replace the compiled code; give it another name.")
+    require(overwrite, f"{printable(path, 500)} exists; name another file, or give --overwrite.")
+
+
+def _write(path: Path, code: str, count: int, results: Iterator[np.ndarray]) -> None:
     with staged_file(path) as file:
         if path.suffix.lower() == ".npy":
             header = {"descr": np.dtype(code).str, "fortran_order": False, "shape": (count,)}
             np.lib.format.write_array_header_1_0(file, header)
         for result in results:
             file.write(result.astype(code).tobytes())
-    return Reception(path, count, unit, gain, receiver.saturated, tuple(notes))
+
+
+def _modulations(compiled: Compiled, samples: Capture, name: str | None) -> list[Modulation]:
+    """Those that the detector takes, and that the capture may have."""
+    require(samples.columns <= 2, f"{samples.label} has {samples.columns} columns, not I and Q.")
+    own = [m for m in map(Modulation.named, MODULATIONS) if m.bits == compiled.module.OUTPUTS]
+    wanted = own if name is None else [Modulation.named(name)]
+    require(
+        wanted[0] in own, f"this detector is for {' or '.join(map(str, own))}, not {wanted[0]}."
+    )
+    require(wanted[0].rails <= samples.columns, f"{wanted[0]} needs complex samples.")
+    return [each for each in wanted if each.rails <= samples.columns]
 
 
 def _blocks(compiled: Compiled, samples: Capture, notes: list[str]) -> int:
@@ -124,14 +167,14 @@ def _blocks(compiled: Compiled, samples: Capture, notes: list[str]) -> int:
 def _gain(fit: Fit, samples: Capture, notes: list[str]) -> float:
     if fit.gain is None:
         require(samples.stored.kind == "f", "the model does not record its level; give --gain.")
-    if fit.gain is None or abs(fit.gain - 1) <= max(_AT_LEVEL, 3 * fit.error):
+    if fit.gain is None or abs(fit.gain - 1) <= max(_AT_LEVEL / fit.outer_level, 3 * fit.error):
         return 1.0
     off_db = -20 * math.log10(fit.gain)
     notes.append(f"The signal is {off_db:+.1f} dB from the model's level, and was matched.")
     return float(fit.gain)
 
 
-class _Receiver:
+class _Decoder:
     def __init__(self, compiled: Compiled, kernel: Any, gain: float) -> None:
         self._compiled, self._gain, self.saturated = compiled, np.float32(gain), 0
         self._kernel, self._range = kernel, compiled.report["input_range"][0]
@@ -147,7 +190,18 @@ class _Receiver:
     def detected(self, samples: Capture, rails: int, soft: bool) -> Iterator[np.ndarray]:
         """The stream starts again after each gap."""
         for stretch in samples.stretches:
-            yield from self._stream(samples.pieces(rows=stretch), rails, soft)
+            pieces = samples.pieces(rows=stretch)
+            if soft and self._compiled.has_receiver:
+                yield from self._received(pieces, rails)
+            else:
+                yield from self._stream(pieces, rails, soft)
+
+    def _received(self, pieces: Iterator[np.ndarray], rails: int) -> Iterator[np.ndarray]:
+        receiver, one = self._kernel.Receiver(rails), np.float32(self._compiled.module.SOFT_ONE)
+        for piece in pieces:
+            pairs = np.pad(self._scaled(piece[:, :rails]), [(0, 0), (0, 2 - rails)])
+            yield receiver.receive(pairs) / one
+        yield receiver.flush() / one
 
     def _stream(self, pieces: Iterator[np.ndarray], rails: int, soft: bool) -> Iterator[np.ndarray]:
         """Each piece follows a window's worth of the last, which is all that a state holds."""
@@ -155,7 +209,7 @@ class _Receiver:
         before, early = np.zeros((rails, history), np.float32), delay
         for piece in itertools.chain(pieces, [before.T[:delay]]):
             lines = np.hstack([before, self._scaled(np.ascontiguousarray(piece.T[:rails]))])
-            ratios = np.column_stack([self._kernel.detect_soft(line) for line in lines])
+            ratios = np.stack([self._kernel.detect_soft(line) for line in lines], axis=-1)
             ratios, before = ratios[history + early :], lines[:, len(piece) :]
             early = max(0, early - len(piece))
             yield self._kernel.dequantize(ratios) if soft else ratios < 0

@@ -44,7 +44,7 @@ def _layout(kernel: AnyKernel, target: Target, lines: Lines, decides: bool) -> L
     match kernel:
         case ListedCurves():
             sources, targets = kernel.ends.T
-            tables = {"start": kernel.start, "nodes": _words(kernel.listed_nodes)}
+            tables = {"start": kernel.start, "nodes": words(kernel.listed_nodes)}
             tables["counts"] = indices(np.bincount(sources, minlength=kernel.x.width))
             return Layout(tables | {"targets": indices(targets)}, "lanes")
         case Curves() | Matrix():
@@ -57,9 +57,9 @@ def _layout(kernel: AnyKernel, target: Target, lines: Lines, decides: bool) -> L
             return replace(plain, fuses_argmax=True, simd_scratch_bytes=scratch)
         case Shapes():
             counts = indices(np.bincount(kernel.columns))
-            return Layout({"counts": counts, "nodes": _words(kernel.nodes)}, "lanes")
+            return Layout({"counts": counts, "nodes": words(kernel.nodes)}, "lanes")
         case Lookup():
-            return Layout({"pieces": _words(kernel.pieces)}, "lanes")
+            return Layout({"pieces": words(kernel.pieces)}, "lanes")
         case Remember():
             return Layout({}, "lanes")
         case Window():
@@ -83,7 +83,7 @@ def _layout(kernel: AnyKernel, target: Target, lines: Lines, decides: bool) -> L
     return c_layout.layout(kernel)
 
 
-def _words(fields: Int32) -> Int32:
+def words(fields: Int32) -> Int32:
     """The last axis as one word, the first field lowest."""
     narrow = np.ascontiguousarray(fields, f"<i{4 // fields.shape[-1]}")
     check_bound(int(np.maximum(fields, -1 - fields).max()), np.iinfo(narrow.dtype).max, "a weight")
@@ -91,7 +91,7 @@ def _words(fields: Int32) -> Int32:
 
 
 def _curves(kernel: Curves, target: Target) -> Layout:
-    nodes = _words(kernel.nodes)
+    nodes = words(kernel.nodes)
     tile = TILE_OUTPUTS if target.lanes > 1 else STRIP_VECTORS
     tiles, cached = c_layout.tiles(nodes, tile)
     by_rows = Layout(
@@ -109,11 +109,11 @@ def _curves(kernel: Curves, target: Target) -> Layout:
 
 
 def _matrix(kernel: Matrix, target: Target) -> Layout:
-    words = _words(kernel.weights.reshape(-1, kernel.fields, kernel.width).swapaxes(1, 2))
+    packed = words(kernel.weights.reshape(-1, kernel.fields, kernel.width).swapaxes(1, 2))
     unrolled = kernel.is_unrolled(target.lanes)
     # A single call streams the table, and a prefetcher follows only so many load instructions.
     tile = STRIP_VECTORS if target.lanes == 1 else TILE_OUTPUTS // 2 if unrolled else TILE_OUTPUTS
-    tiles, cached = c_layout.tiles(words.reshape(-1, 1 + kernel.pairs_words, kernel.width), tile)
+    tiles, cached = c_layout.tiles(packed.reshape(-1, 1 + kernel.pairs_words, kernel.width), tile)
     narrow = kernel.width <= LANES_OUTPUTS
     start = {"start": kernel.start} if narrow or kernel.start.any() else {}
     return Layout(

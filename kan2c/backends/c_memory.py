@@ -32,6 +32,13 @@ class Limits:
     def __bool__(self) -> bool:
         return bool(self.flash_bytes or self.ram_bytes)
 
+    def less(self, whole: Memory, part: Memory) -> Limits:
+        """What is left for a `part`, if the rest of the `whole` stays as it is."""
+        flash = whole.flash_bytes - part.flash_bytes
+        ram = whole.ram_bytes + whole.stack_bytes - part.ram_bytes - part.stack_bytes
+        pairs = (self.flash_bytes, flash), (self.ram_bytes, ram)
+        return Limits(*(limit and max(1, limit - taken) for limit, taken in pairs))
+
     def exceeded(self, memory: Memory) -> list[str]:
         ram = memory.ram_bytes + memory.stack_bytes
         both = [("flash", memory.flash_bytes, self.flash_bytes), ("RAM", ram, self.ram_bytes)]

@@ -1,8 +1,6 @@
 """Writes a program as C99."""
 
-import re
 from collections.abc import Sequence
-from importlib.resources import files
 
 import numpy as np
 
@@ -12,6 +10,7 @@ from kan2c.backends.c_layout import Layout
 from kan2c.backends.c_lines import plan_lines
 from kan2c.backends.c_literals import float_literal, initialiser
 from kan2c.backends.c_memory import Memory, frame_bytes, state_bytes
+from kan2c.backends.c_runtime import c_type, named, runtime_text, table
 from kan2c.backends.rendering import inert, kind, routine_names
 from kan2c.ir.formula_text import term_text
 from kan2c.ir.functions import Function, is_plain
@@ -22,26 +21,6 @@ from kan2c.support.arrays import Float32
 from kan2c.support.templating import render
 from kan2c.toolchain.targets import Target
 
-_GNU_LITTLE = "defined(__GNUC__) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__"
-_NEON = "defined(__ARM_NEON) && defined(__AARCH64EL__)"
-_DSP = f"{_GNU_LITTLE} && defined(__ARM_FEATURE_DSP) && defined(__thumb2__)", "integer/dsp.h"
-# Each header applies under its condition, until one has defined a vector; failing that, portable.h.
-VECTOR_HEADERS = (
-    ("defined(__SSE2__)", "x86.h"),
-    ("defined(__AVX512F__)", "float32/avx512.h"),
-    ("defined(__AVX512BW__)", "integer/avx512.h"),
-    ("defined(__AVX2__)", "{}/avx2.h"),
-    ("defined(__SSE2__)", "{}/sse2.h"),
-    (_NEON, "neon.h"),
-    (_NEON, "{}/neon.h"),
-    _DSP,
-)
-SCALAR_HEADERS = (
-    (f"{_GNU_LITTLE} && defined(__ARM_FP) && defined(__thumb2__)", "float32/vfp.h"),
-    _DSP,
-    (f"{_GNU_LITTLE} && defined(__ARM_ARCH_6M__) && defined(__OPTIMIZE__)", "integer/thumb1.h"),
-    (f"{_GNU_LITTLE} && !defined(KAN2C_ADD_ROW)", "integer/fields.h"),
-)
 _COUNTING_BITS = ("shift_left", "shift_right", "saturate")  # their second operand is no vector
 _SCALAR_STREAM_ROWS = 16
 _WRAPPER_BYTES = 128 * 1024
@@ -84,7 +63,7 @@ class CSource:
 
     def header(self) -> str:
         context = {"program": self._program, "literal": float_literal}
-        return self._named(render("c/header.h", wrapper=self._wrapping("h"), **context))
+        return named(render("c/header.h", wrapper=self._wrapping("h"), **context), self._name)
 
     def source(self) -> str:
         program = self._program
@@ -93,16 +72,10 @@ class CSource:
         family = "integer" if program.reads else "float32"
         text = render(
             "c/source.c",
-            runtime=lambda name: files("kan2c.runtime").joinpath(name).read_text().rstrip(),
-            family=family,
-            headers=[
-                (condition, header.format(family))
-                for condition, header in (VECTOR_HEADERS if self._batches else SCALAR_HEADERS)
-                if header.rpartition("/")[0] in ("", "{}", family)
-            ],
+            runtime=runtime_text(family, bool(self._batches), "kan2c.h"),
             program=program,
             layouts=self._layouts,
-            table=_table,
+            table=table,
             routines=[_function(routine, name) for routine, name in names.items()],
             kernels=kernels,
             wrapper=self._wrapping("c"),
@@ -112,7 +85,7 @@ class CSource:
             lines=self._lines,
             skips=self._skips(),
         )
-        return self._named(text)
+        return named(text, self._name)
 
     def _kernels(
         self, program: Program, layouts: Sequence[Layout], prefix: str, names: dict[Routine, str]
@@ -137,7 +110,7 @@ class CSource:
                 vectors=bool(self._batches),
                 x_type="kan2c_read_t" if program.reads and not kernel.x.number else "kan2c_word",
                 routine={routine: f"kan2c_{name}" for routine, name in names.items()},
-                table=_table,
+                table=table,
                 literal=float_literal,
                 formula=_formula,
                 prepared=c_layout.PREPARED_INPUTS,
@@ -150,7 +123,9 @@ class CSource:
         integer = self._program.reads is not None
         inputs, outputs = (initialiser(v if integer else v.view(np.uint32)) for v in (x, y))
         context = {"integer": integer, "decodes": self.fuses_argmax}
-        return self._named(render("c/self_test.c", rows=len(x), x=inputs, y=outputs, **context))
+        return named(
+            render("c/self_test.c", rows=len(x), x=inputs, y=outputs, **context), self._name
+        )
 
     def _skips(self) -> bool:
         """Whether a step that only fills the lines is worth a branch, which costs scalar code."""
@@ -163,7 +138,7 @@ class CSource:
             return None
         return render(
             f"c/{template}.{extension}",
-            table=_table,
+            table=table,
             program=self._program,
             block_rows=self._wrapper_rows,
             fused=self.fuses_argmax,
@@ -172,22 +147,6 @@ class CSource:
             vectors=bool(self._batches),
             codebook=self._program.codebook,
         )
-
-    def _named(self, text: str) -> str:
-        """Through a mark, since the name itself may hold our prefix."""
-        text = re.sub(r"kan2c(?=_|\.h)", "\0", text).replace("KAN2C_", f"{self._name.upper()}_")
-        return text.replace("\0", self._name)
-
-
-def c_type(dtype: np.dtype) -> str:
-    return "float" if dtype.kind == "f" else f"{dtype.name}_t"
-
-
-def _table(name: str, values: np.ndarray) -> str:
-    declaration = (
-        f"static const {c_type(values.dtype)} {name}[{values.size} + KAN2C_SLACK] KAN2C_TABLE"
-    )
-    return f"{declaration} = {{\n{initialiser(values)}\n}};"
 
 
 def _formula(function: Function, x: str, parameters: Float32) -> str:

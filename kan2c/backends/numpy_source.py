@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kan2c.backends.rendering import kind, routine_names
+from kan2c.backends.rendering import kind, receiver_context, routine_names
 from kan2c.program.arithmetic import Routine
 from kan2c.program.integer_kernels import Curves, Matrix, Pack
 from kan2c.program.kernel import Kernel
@@ -42,7 +42,10 @@ def numpy_source(program: Program) -> str:
     if program.task.decision == "argmax" and _by_blas(program.kernels[-1]):
         fused = _chunk_rows([*widths[:-1], _spread_width(program.kernels[-1])])
     context = {"table": _table, "program": program, "fused": fused, "codebook": program.codebook}
-    wrapping = program.task.template and render(f"numpy/{program.task.template}.py", **context)
+    template = program.task.template
+    wrapping = render(f"numpy/{template}.py", **context) if template else ""
+    if program.receiver:
+        wrapping += "\n\n" + render("numpy/receiver.py", table=_table, **receiver_context(program))
     return render(
         "numpy/module.py",
         program=program,

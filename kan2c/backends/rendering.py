@@ -1,6 +1,7 @@
 """Names and comments, as both back ends write them."""
 
 import re
+from typing import Any
 
 from kan2c.program.arithmetic import Routine
 from kan2c.program.cost import cost
@@ -25,3 +26,10 @@ def routine_names(program: Program) -> dict[Routine, str]:
 def inert(text: str) -> str:
     """Users' text, with nothing that could end, continue or re-encode a comment."""
     return re.sub(r"[^A-Za-z0-9 _.,=+()\[\]-]", "_", text)
+
+
+def receiver_context(program: Program) -> dict[str, Any]:
+    """For the templates of its receiver."""
+    ends = program.reads.ends if program.reads else (0, 0)
+    integer = program.reads is not None
+    return {"r": program.receiver, "integer": integer, "ends": ends, "precision": program.precision}

@@ -106,11 +106,11 @@ def row_judge(model: Model, rows: Rows, budget: float, rms: bool = False) -> Jud
     x, decision = rows.x, model.task.decision
 
     def decided(candidate: Behaviour) -> np.ndarray:
-        return candidate.evaluate(x)[:, 0] < 0 if decision == "sign" else candidate.classify(x)
+        return candidate.evaluate(x) < 0 if decision == "sign" else candidate.classify(x)
 
     def by_decisions(candidate: Behaviour) -> Outcome:
         changed = int((decided(candidate) != y).sum())
-        return Outcome(changed / len(x) / budget, f"{changed:,} of {len(x):,} decisions change")
+        return Outcome(changed / y.size / budget, f"{changed:,} of {y.size:,} decisions change")
 
     def by_values(candidate: Behaviour) -> Outcome:
         # Outputs become real values in float32, which is coarse beside a range that is nearly nil.
@@ -161,13 +161,14 @@ class ErrorRateJudge:
             self._levels.append((ebn0_db, allowed, drawn, self._receive(reference, drawn)))
 
     def _receive(self, receiver: Behaviour, trials: Trials) -> tuple[np.ndarray, float]:
-        """Which trials are wrong, and the bits of information that soft outputs lack."""
+        """Each trial's errors, and the information that a soft output lacks, in bits."""
         x = trials.heard(receiver.codebook)
         if not self._detects:
             return receiver.classify(x) != trials.truth, 0
-        ratios = np.nan_to_num(receiver.evaluate(x)[:, 0].astype(float))
-        surprise = np.logaddexp(0, ratios * (2.0 * trials.truth - 1)) / math.log(2)
-        return (ratios < 0) != trials.truth, float(np.mean(trials.weights * surprise))
+        ratios = np.nan_to_num(receiver.evaluate(x).astype(float))
+        truth = trials.truth.reshape(ratios.shape)
+        surprise = np.logaddexp(0, ratios * (2.0 * truth - 1)).mean(axis=1) / math.log(2)
+        return ((ratios < 0) != truth).sum(axis=1), float(np.mean(trials.weights * surprise))
 
     def __call__(self, candidate: Behaviour) -> Outcome:
         costs, texts, losses = [], [], []
@@ -177,7 +178,7 @@ class ErrorRateJudge:
             costs.append((extra + self._caution * spread) / allowed)
             losses.append(lacks - lacked)
             texts.append(
-                f"{self._rate} {trials.weights @ wrong / len(wrong):.2e} at {ebn0_db:g} dB "
+                f"{self._rate} {trials.weights @ wrong / trials.truth.size:.2e} at {ebn0_db:g} dB "
                 f"({extra:+.1%} +- {spread:.1%}, from {wrong.sum():,} errors against "
                 f"{before.sum():,} in {len(wrong):,} tilted {self._unit})"
             )

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,10 +87,10 @@ def _tally(
         results = [getattr(module, call)(signal) for call in task.calls]
         for call, y in zip(task.calls, results, strict=True):
             differing += differing_values(getattr(build, call)(signal, piece), y)
-        both = np.array([task.exact(network, exact), results[0][-count:]])
+        both = np.array([task.exact(network, exact), results[0][-count:]]).reshape(2, -1)
         changed += int((both[0] != both[1]).sum())
         if truth is not None:
-            wrong.append((errs := both != truth)[:, errs.any(axis=0)])
+            wrong.append((errs := both != truth.ravel())[:, errs.any(axis=0)])
     return _Tally(differing, changed, np.hstack(wrong))
 
 
@@ -103,8 +103,9 @@ def _paired(model: Model, tally: _Tally, trials: int, ebn0_db: float, budget: fl
     detail = f"{tally.changed:,} of {trials:,} {model.task.unit} decided differently"
     if not model.link:
         return Check("compiled = reference", holds, detail)
+    decisions = trials * model.task.facts.get("bits", 1)
     counts = ", ".join(
-        f"{label} {errors / trials:.2e} ({errors:,} errors)"
+        f"{label} {errors / decisions:.2e} ({errors:,} errors)"
         for label, errors in zip(["compiled", "reference"], tally.wrong.sum(1)[::-1], strict=True)
     )
     return Check(f"{rate_name(model)} at {ebn0_db:g} dB", holds, f"{counts}; {detail}")
@@ -118,3 +119,22 @@ def _encoder(expected: np.ndarray, compiled: Compiled, builds: list[Library]) ->
     rounding = module.INPUT_SCALE.max() / 2 if compiled.is_integer else 0
     detail = f"{differing:,} values of C differ from NumPy; error {error:.1e} on all messages"
     return Check("encoder", bool(not differing and error <= rounding + 2e-5), detail)
+
+
+def check_receiver(compiled: Compiled, builds: Iterable[Library], most_symbols: int) -> Check:
+    """On a simulated burst, with offsets and an echo if it is adaptive, and then on loud noise."""
+    pilots, samples = compiled.burst(max(2048, min(most_symbols, 8192)))
+    samples[-256:] = 100 * np.random.default_rng(0).standard_cauchy(512).view(complex)
+
+    def received(kernel: Any, *piece: int) -> list[np.ndarray]:
+        receiver = kernel.Receiver()
+        is_ready = not compiled.is_adaptive or receiver.acquire(samples, pilots)
+        soft = np.concatenate([receiver.receive(samples, *piece), receiver.flush()])
+        return [soft, np.array([is_ready, receiver.locked, receiver.noise], np.float32)]
+
+    expected = received(compiled.module)
+    results = [received(build, piece) for build in builds for piece in (0, 7)]
+    differing = sum(map(differing_values, itertools.chain(*results), itertools.cycle(expected)))
+    detail = f"{differing:,} values of C differ from NumPy's, on {len(samples):,} complex samples"
+    locks = bool(expected[1][0])
+    return Check("receiver", locks and not differing, detail + "; it does not lock" * (not locks))

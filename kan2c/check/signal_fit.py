@@ -13,12 +13,14 @@ from kan2c.folders.compiled import Compiled
 from kan2c.radio import constellations, equaliser
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.ftn import FtnLink
+from kan2c.radio.modulation import Modulation
 from kan2c.support.arrays import Float64
 
 _SYMBOLS_A_BLOCK, _VALUES_A_BLOCK = 128, 256
 _WEAKEST_DB, _WEAKEST_KURTOSIS = 0, -0.5  # that must pass; the second where no channel is known
 _LEVELS_DB = [-2, 0, 2, 4, 7, 10, 15, 30]
 _CODEWORDS = 2048
+_BPSK = Modulation.named("bpsk")
 _RINGING = 3.5  # times the RMS
 _RECOVER = "has a carrier phase or frequency offset; recover the carrier first"
 
@@ -30,9 +32,11 @@ class Fit:
     fault: str = ""  # why it is not the model's signal
     silent_rows: int = 0
     rails: int = 1
+    outer_level: int = 1  # in steps of the constellation
 
 
-def fit_symbols(compiled: Compiled, capture: Capture, modulation: str | None) -> Fit:
+def fit_symbols(compiled: Compiled, capture: Capture, modulation: Modulation | None) -> Fit:
+    """Without a modulation, it is BPSK or QPSK, by what Q holds."""
     link, recipe, weakest = compiled.link, compiled.report["recipe"], _WEAKEST_KURTOSIS
     taps = np.array(recipe.get("equaliser", [1.0]))
     if isinstance(link, FtnLink):
@@ -43,14 +47,19 @@ def fit_symbols(compiled: Compiled, capture: Capture, modulation: str | None) ->
     bursts = find_bursts(capture, _SYMBOLS_A_BLOCK, len(taps) // 2)
     loud, quiet = (_equalised(blocks, taps) for blocks in (bursts.loud, bursts.quiet))
     is_known = link is not None or "sample_power" in recipe
-    fault = _fault(loud, quiet[0], weakest, modulation) if is_known else ""
-    if modulation is None and len(loud) == 2 and not fault:
-        modulation = _modulation(loud, weakest, capture.label)
-    rails = 2 if modulation == "qpsk" else 1
+    fault = _fault(loud, quiet[0], weakest, modulation or _BPSK) if is_known else ""
+    if modulation is None and not fault:
+        modulation = Modulation.named(_modulation(loud, weakest, capture.label))
+    modulation = modulation or _BPSK
+    rails = modulation.rails
     if not (is_known and loud[:rails].any()):
         return Fit(None, fault=fault, rails=rails)
-    level, error = constellations.amplitude(loud[:rails])
-    return Fit(1 / level, error, fault, bursts.silent_rows, rails)
+    level, error = constellations.amplitude(loud[:rails], modulation)
+    if not fault and (other := constellations.likelier(loud[:rails], modulation)):
+        fault = (
+            f"has {len(other.levels)} levels on a rail, and {modulation} {len(modulation.levels)}"
+        )
+    return Fit(1 / level, error, fault, bursts.silent_rows, rails, 2**modulation.bits - 1)
 
 
 def _equalised(blocks: Float64, taps: Float64) -> Float64:
@@ -64,16 +73,16 @@ def _equalised(blocks: Float64, taps: Float64) -> Float64:
     return np.asarray(rails.clip(-largest, largest))
 
 
-def _fault(rails: Float64, quiet: Float64, weakest: float, modulation: str | None) -> str:
-    used = rails[: 2 if modulation == "qpsk" else 1]
-    if len(rails) == 2 and constellations.is_off_phase(rails[0] + 1j * rails[1]):
+def _fault(rails: Float64, quiet: Float64, weakest: float, modulation: Modulation) -> str:
+    used = rails[: modulation.rails]
+    if len(rails) == 2 and constellations.is_off_phase(rails[0] + 1j * rails[1], modulation):
         return _RECOVER
     if not constellations.may_be_symbols(rails[0], weakest):
         if constellations.is_surely_symbols(rails[-1], weakest):
             return _RECOVER
         return "looks like noise; check its format, and that timing and carrier are recovered"
     if not constellations.may_be_symbols(used[-1], weakest):
-        return "has no symbols in Q, so it is not QPSK"
+        return f"has no symbols in Q, so it is not {modulation}"
     if any(map(constellations.has_offset, used)):
         return "has a DC offset; subtract it first"
     if constellations.beats(rails[0]):

@@ -18,7 +18,7 @@ from kan2c.budget.accuracy import (
 )
 from kan2c.check.budgets import check_on_data, check_pieces, check_within_budget, saturation_notes
 from kan2c.check.checks import Check, Verification
-from kan2c.check.decisions import check_decisions, check_stream
+from kan2c.check.decisions import check_decisions, check_receiver, check_stream
 from kan2c.data.rows import Pairs, read_rows
 from kan2c.errors import Kan2cError, printable, require
 from kan2c.folders.compiled import OTHER_MODEL, Compiled
@@ -112,6 +112,8 @@ def verify_folder(
         checks.append(check_stream(model, compiled, builds.values(), inputs["on_grid"][:most_rows]))
     if model.task.decides:
         checks += check_decisions(lowered, compiled, list(builds.values()), trials, most_rows)
+    if compiled.has_receiver:
+        checks.append(check_receiver(compiled, builds.values(), most_rows // 8))
     if lowered is not model:
         held, remarks = check_pieces(model, lowered, compiled, data_rows)
         checks += held

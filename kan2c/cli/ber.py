@@ -39,6 +39,19 @@ def _levels(text: str) -> list[float]:
     "--max-trials", type=COUNT, help="Or at this many.  [default: 1e8 symbols, 2e6 blocks]"
 )
 @ftn_options
+@click.option("--gain", type=float, help="Of the FTN link, on signal and noise.  [default: 1]")
+@click.option("--phase", type=float, help="Of its carrier, in degrees.")
+@click.option("--frequency", type=float, help="Its carrier's offset, in cycles a symbol.")
+@click.option("--timing", type=float, help="Its timing offset, in samples.")
+@click.option(
+    "--echo",
+    "echoes",
+    metavar="AMPLITUDE:DELAY[:PHASE]",
+    multiple=True,
+    callback=parsed(lambda text: tuple(map(float, text.split(":"))), "0.2:1.5 or 0.2:1.5:90"),
+    help="An echo, with its delay in samples; may be repeated.",
+)
+@click.option("--pilots", type=int, help="Known symbols that start a burst.  [default: 512]")
 @block_channel_options
 @click.option("--seed", type=int, help="[default: 0]")
 @click.option(
@@ -61,12 +74,13 @@ def ber(systems: tuple[str, ...], files: tuple[str, ...], as_json: bool, **optio
     \b
     Baselines for FTN:   hard, mmse, bcjr[:MEMORY], viterbi[:MEMORY]
     For block channels:  golay, golay-csi, uncoded
-    Closed forms:        bpsk-theory, golay-bound
+    Closed forms:        bpsk-theory, qam-theory, golay-bound
     """
     from kan2c.montecarlo import curves
 
     for file in files:
         curves.check_destination(Path(file))
+    options["echoes"] = tuple(options["echoes"]) or None
     points = kan2c.ber(*systems, progress=True, **given(options))
     click.echo(curves.as_json(points) if as_json else curves.as_table(points), nl=False)
     for file in files:

@@ -104,6 +104,11 @@ main.add_command(symbolic)
 @click.option(
     "--calibrate", metavar="FILE", help="Input rows, for lossy code.  [default: those of --data]"
 )
+@click.option(
+    "--adaptive",
+    is_flag=True,
+    help="Put a detector behind a front end that learns gain, carrier, timing and echoes.",
+)
 @input_range_option
 @epsilon_option
 @overwrite_option("another model in DIR")

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from kan2c.support.choices import BLOCK_CHANNELS, NOISES, RAW_FORMATS
+from kan2c.support.choices import BLOCK_CHANNELS, MODULATIONS, NOISES, RAW_FORMATS
 from kan2c.toolchain.targets import TARGETS
 
 type Command = Callable[..., Any]
@@ -101,6 +101,7 @@ def ftn_options(command: Command) -> Command:
     options = [
         click.option("--tau", type=float, help="FTN symbol spacing, in (0, 1].  [default: 0.8]"),
         click.option("--roll-off", type=float, help="Of the FTN pulse.  [default: 0.35]"),
+        click.option("--modulation", type=click.Choice(list(MODULATIONS)), help="[default: bpsk]"),
         click.option("--noise", type=click.Choice(NOISES), help="[default: coloured]"),
     ]
     return stacked(options, command)

@@ -97,9 +97,16 @@ def compilation(compiled: Compiled, model: str) -> str:
         ("Wrote", f"{name}.h, {name}.c, {name}.py, {name}_test.c and more in {folder}"),
         ("C", in_c.format(m=name, **report)),
         ("Python", f"import {name}; {in_python.format(m=name)}"),
+        *([("Receiver", _receiver(report))] if compiled.has_receiver else []),
         ("Check", f"kan2c verify {printable(shlex.quote(model), 500)} {folder}{options}"),
     ]
     return f"{_title(report)}\n{_aligned(rows)}"
+
+
+def _receiver(report: dict[str, Any]) -> str:
+    if report["receiver"]["adaptive"]:
+        return f"{report['name']}_receiver.h learns the link from pilots; sizes above include it"
+    return f"{report['name']}_receiver.h takes I and Q, and its soft outputs follow the noise"
 
 
 def _pieces(report: dict[str, Any]) -> list[tuple[str, str]]:

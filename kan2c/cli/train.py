@@ -41,7 +41,7 @@ def _training_options(command: Command) -> Command:
             "--operating-point",
             "operating_point_db",
             type=float,
-            help="Eb/N0 in dB.  [default: 7 for FTN, 4 on AWGN, 6 in fading]",
+            help="Eb/N0 in dB.  [default: 7 for FTN, more for QAM; 4 on AWGN, 6 in fading]",
         ),
         click.option("--seed", type=int, help="[default: 0]"),
         click.option("--device", help="cpu or cuda.  [default: cuda if there is one]"),
@@ -117,8 +117,8 @@ def ae(output: str, **options: Any) -> None:
 )
 @_training_options
 def ftn(output: str, hidden: list[Any], grid: tuple[Any, ...], **options: Any) -> None:
-    """A sliding-window detector for faster-than-Nyquist BPSK."""
-    link = kan2c.FtnLink(**_take(options, "tau", "roll_off", "noise"))
+    """A sliding-window detector for faster-than-Nyquist signalling."""
+    link = kan2c.FtnLink(**_take(options, "tau", "roll_off", "noise", "modulation"))
     shapes = list(itertools.product(hidden or [None], grid or [None])) if hidden or grid else None
     model = kan2c.train_detector(output, link, shapes=shapes, **given(options))
     for score in model.recipe["validation"]:

@@ -1,10 +1,11 @@
 """A model lowered to a program, and the facts about it that `inspect` and report.json give."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
+from kan2c.backends.c_receiver import receiver_memory
 from kan2c.backends.c_source import CSource
 from kan2c.budget.inputs import Inputs, any_inputs
 from kan2c.budget.samples import fitting_rows
@@ -13,6 +14,7 @@ from kan2c.ir.nodes import Gather
 from kan2c.ir.probes import input_range
 from kan2c.lower.chooser import choose
 from kan2c.lower.float32 import check_size, lower
+from kan2c.lower.receiver import design_receiver
 from kan2c.lower.settings import Settings
 from kan2c.passes.piecewise import piece_model
 from kan2c.passes.score import EPSILON, LayerScore, Scoring, score_layers
@@ -21,6 +23,7 @@ from kan2c.program.integer_kernels import BoundedSum, Lookup
 from kan2c.program.kernel import Sum
 from kan2c.program.program import unrolled
 from kan2c.program.stream_kernels import Filter
+from kan2c.radio.ftn import FtnLink
 from kan2c.radio.links import link_to_plain
 from kan2c.support import limits
 from kan2c.support.arrays import Float64
@@ -42,6 +45,11 @@ class Compilation:
         model, target = inputs.model, settings.target
         self.model, self.inputs, self.name, self.settings = model, inputs, name, settings
         self.lowering, self.pieced = settings.lowering, None
+        if settings.adaptive and not isinstance(model.link, FtnLink):
+            raise Kan2cError(
+                "--adaptive needs a detector that knows its FTN link, and this model has none.",
+                "Train one on the simulated link, with `kan2c train ftn --arch staged`.",
+            )
         if not settings.chooses(model):
             check_size(model.network)  # before the score, which takes long on such a model
         if self.lowering == "score":
@@ -50,19 +58,40 @@ class Compilation:
         else:
             self.lowered, self.epsilon = model, settings.epsilon or EPSILON
             self.scores = score_layers(model, Scoring(self.epsilon, _users_rows(inputs), on_grid))
-        self.choice = choose(inputs, settings) if settings.chooses(model) else None
-        if self.choice:
-            self.program = self.choice.program
-        else:
-            self.program = lower(self.lowered, literal=self.lowering == "score")
-        self.c_source = CSource(self.program, name, target)
-        limits.STACK_BYTES.check(self.c_source.memory().stack_bytes, "its C")
-        if excess := " and ".join(settings.limits.exceeded(self.c_source.memory())):
+        self._lower(settings)
+        if settings.adaptive and self.choice and settings.limits.exceeded(self.memory):
+            room = settings.limits.less(self.memory, self.c_source.memory())
+            self._lower(replace(settings, limits=room))
+        limits.STACK_BYTES.check(self.memory.stack_bytes, "its C")
+        if excess := " and ".join(settings.limits.exceeded(self.memory)):
             subject = "the smallest program within the budget" if self.choice else "float32 code"
             remedy = "--budget" if settings.chooses(model) else "use --precision int16"
             raise Kan2cError(
                 f"on {target.name}, {subject} takes {excess}.", f"Raise the limit, or {remedy}."
             )
+
+    def _lower(self, settings: Settings) -> None:
+        model, link = self.model, self.model.link
+        self.choice = choose(self.inputs, settings) if settings.chooses(model) else None
+        if self.choice:
+            self.program = self.choice.program
+        else:
+            self.program = lower(self.lowered, literal=self.lowering == "score")
+        if isinstance(link, FtnLink):
+            level_db = model.operating_point_db or 0.0
+            receiver = design_receiver(self.program, link, level_db, settings.adaptive)
+            self.program = replace(self.program, receiver=receiver)
+        self.c_source = CSource(self.program, self.name, settings.target)
+        self.memory = self.c_source.memory()
+        if settings.adaptive:  # otherwise, firmware may well do without the receiver
+            self.memory = receiver_memory(self.program, self.memory, settings.target)
+
+    def _receiver_facts(self) -> dict[str, Any]:
+        if not (receiver := self.program.receiver):
+            return {}
+        memory = receiver_memory(self.program, self.c_source.memory(), self.settings.target)
+        facts = {"adaptive": self.settings.adaptive, "delay": receiver.longest_delay}
+        return {"receiver": facts | asdict(memory)}
 
     def facts(self) -> dict[str, Any]:
         model, counts = self.model, operations(self.program.kernels)
@@ -100,7 +129,8 @@ class Compilation:
             "multiply_adds": sum(layer["multiply_adds"] for layer in layers),
             "operations": counts.total(),
             "operations_by_kind": dict(sorted(counts.items())),
-            **asdict(self.c_source.memory()),
+            **asdict(self.memory),
+            **self._receiver_facts(),
             **self._range_facts(),
             **self._loss_facts(),
         }

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kan2c.backends.c_receiver import receiver_files
 from kan2c.backends.numpy_source import numpy_source
 from kan2c.backends.rendering import inert
 from kan2c.budget.accuracy import (
@@ -59,6 +60,8 @@ def generate(
     golden = np.stack(probes, axis=1).reshape(-1, network.inputs)[:golden_rows]
 
     texts = {f"{name}.h": c_source.header(), f"{name}.c": c_text, f"{name}.py": python_text}
+    if compilation.program.receiver:
+        texts |= receiver_files(compilation.program, name, compilation.settings.target)
     report = {
         "generator": GENERATOR,
         "name": name,
@@ -74,7 +77,9 @@ def generate(
             raise Kan2cError(f"the code fails the check '{check.name}': {check.detail}.", remedy)
     texts[f"{name}_test.c"] = c_source.self_test(golden, tested(golden))
     files = {file: _banner(file, report) + text for file, text in texts.items()}
-    cmake = render(f"c/{CMAKE_FILE}", name=name)
+    cmake = render(
+        f"c/{CMAKE_FILE}", name=name, sources=sorted(f for f in files if f.endswith(".c"))
+    )
     files[CMAKE_FILE] = f"# {GENERATOR}. Regenerate instead of editing.\n{cmake}"
     files[REPORT_FILE] = json.dumps(sealed(report), indent=2) + "\n"
     return {file: text.encode("ascii") for file, text in files.items()}

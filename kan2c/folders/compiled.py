@@ -4,6 +4,7 @@ import functools
 import os
 import types
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,11 @@ from numpy.typing import ArrayLike
 
 from kan2c.errors import Kan2cError, printable
 from kan2c.ir.tasks import TASKS
+from kan2c.radio.ftn import FtnLink
+from kan2c.radio.impaired import ImpairedLink
 from kan2c.radio.link import Modem
 from kan2c.radio.links import link_from_plain
+from kan2c.radio.modulation import Modulation
 from kan2c.support.digests import code_digest, format_1_digest, unsealed
 from kan2c.support.names import check_identifier, code_files
 from kan2c.toolchain.emulated import TIME_LIMIT, EmulatedLibrary
@@ -24,6 +28,13 @@ from kan2c.toolchain.targets import find_target
 OTHER_MODEL = "Name the model that this folder was compiled from."
 FOLDER_FORMAT = 2
 REPORT_FILE = "report.json"
+_IMPAIRMENTS: dict[str, Any] = {
+    "gain": 0.3,
+    "phase": 130,
+    "frequency": 1e-4,
+    "timing": 0.15,
+    "echoes": [(0.2, 2, 90)],
+}
 _AGAIN = "Run `kan2c compile` again."
 
 
@@ -69,9 +80,10 @@ class Compiled:
     @property
     def is_as_generated(self) -> bool:
         """Comments and spacing may have changed, but no code or constant."""
-        header, c, _, python = code_files(self.name)
+        header, c, _, python, *receiver = code_files(self.name)
+        receiver *= self.has_receiver
         if "format" in self.report:
-            digest = code_digest({file: self.read(file) for file in (header, c, python)})
+            digest = code_digest({file: self.read(file) for file in (header, c, python, *receiver)})
         else:
             digest = format_1_digest(self.read(c), self.read(python))
         return bool(digest == self.report["constants_sha256"])
@@ -79,6 +91,19 @@ class Compiled:
     @property
     def is_integer(self) -> bool:
         return bool(self.report["precision"] != "float32")
+
+    @property
+    def has_receiver(self) -> bool:
+        return "receiver" in self.report
+
+    @property
+    def entry_points(self) -> list[str]:
+        receiving = ["receive"] * self.has_receiver + ["acquire"] * self.is_adaptive
+        return self.task_kind.entry_points() + receiving
+
+    @property
+    def is_adaptive(self) -> bool:
+        return bool(self.report.get("receiver", {}).get("adaptive"))
 
     @property
     def effort(self) -> int:
@@ -107,14 +132,15 @@ class Compiled:
 
     def build(self, flags: Sequence[str] = NATIVE_FLAGS, compiler: Sequence[str] = ()) -> Library:
         """Build and load the C, by default with $CC or cc, for this machine's instructions."""
-        return NativeLibrary(
-            self.directory, self.name, self.task_kind.entry_points(), flags, compiler
-        )
+        return NativeLibrary(self.directory, self.name, self.entry_points, flags, compiler)
 
     def fastest_kernel(self) -> Any:
         """The C; or NumPy where there is no compiler, or the C is a microcontroller's."""
         is_scalar = self.is_integer and find_target(self.report["target"]).lanes == 1
-        return self.build() if has_compiler() and not is_scalar else self.module
+        # Tracking goes block by block, which NumPy is slow at.
+        return (
+            self.build() if has_compiler() and (self.is_adaptive or not is_scalar) else self.module
+        )
 
     def emulate(
         self, target: str, flags: Sequence[str] = (), time_limit: float = TIME_LIMIT
@@ -123,7 +149,7 @@ class Compiled:
         if not (machine := find_target(target).machine):
             raise Kan2cError(f"{target} is this machine, which needs no emulator.")
         return EmulatedLibrary(
-            self.directory, self.name, self.task_kind.entry_points(), machine, flags, time_limit
+            self.directory, self.name, self.entry_points, machine, flags, time_limit
         )
 
     def workload(self, rows: int) -> tuple[str, np.ndarray]:
@@ -131,6 +157,20 @@ class Compiled:
         low, high = np.transpose(self.report["input_range"])
         x = self.module.quantize(np.random.default_rng(0).uniform(low, high, (rows, len(low))))
         return self.task_kind.calls[0], self.task_kind.signal(x, self.report.get("channels", 1))
+
+    def burst(self, symbols: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """For its receiver: seeded pilots, and complex samples on two rails that start with them.
+
+        An adaptive folder's have offsets and an echo.
+        """
+        assert isinstance(self.link, FtnLink)
+        settings: dict[str, Any] = asdict(self.link) | {
+            "modulation": Modulation(2, self.link.bits).name
+        }
+        link = ImpairedLink(**settings, **(_IMPAIRMENTS if self.is_adaptive else {}))
+        level_db = self.report["operating_point_db"]
+        bits, samples = link.burst(np.random.default_rng(seed), level_db, symbols)
+        return bits[: link.pilots * 2 * link.bits], samples
 
     def modem(self, kernel: Any) -> Modem:
         """What a link must know of it. `kernel` is its module, or a build."""

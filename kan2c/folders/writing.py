@@ -33,6 +33,8 @@ def write_folder(directory: Path, name: str, files: dict[str, bytes], overwrite:
         outdated = check_folder(directory, name, overwrite)
         if is_foreign(directory / CMAKE_FILE, CODE):  # a project around it builds it already
             files = {file: content for file, content in files.items() if file != CMAKE_FILE}
+        left = (directory / file for file in code_files(name) if file not in files)
+        outdated += [path for path in left if path.exists() and not is_foreign(path, CODE)]
         page, report = directory / PAGE_FILE, directory / REPORT_FILE
         is_same = report.is_file() and report.read_bytes() == files[REPORT_FILE]
         if not (is_same or is_foreign(page, PAGE)):

@@ -10,7 +10,7 @@ from kan2c.importers.reading import Reading
 from kan2c.ir.expression_trees import function_from_plain
 from kan2c.ir.network import Network
 from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce
-from kan2c.ir.staged import CURVE_POINTS, Stage, staged
+from kan2c.ir.staged import Stage, staged
 from kan2c.ir.terms import Features, Formulas, Splines, Term
 from kan2c.support import limits
 
@@ -74,6 +74,6 @@ def _staged(reading: Reading, at: str, sources: list[list[int]]) -> Network:
     stages = []
     for n, read in enumerate(sources):
         require(np.isin(read, range(n + 1)).all(), f"stage {n} reads no earlier one.")
-        curve = reading.take(f"{at}{n}.curve", CURVE_POINTS) if n + 1 < len(sources) else None
+        curve = reading.take(f"{at}{n}.curve", 8) if n + 1 < len(sources) else None
         stages.append(Stage({s: reading.take(f"{at}{n}.taps.{s}", None) for s in read}, curve))
     return staged(stages)

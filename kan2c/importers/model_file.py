@@ -145,6 +145,7 @@ def _model(saved: dict[str, Any]) -> Model:
         networks = {part: _built(plain, part, reading) for part, plain in saved["networks"].items()}
     reading.finish()
     kind, link = TASKS[saved["task"]], link_from_plain(saved["channel"])
+    saved = {"bits": 1} | saved  # only QAM detectors record it
     settings = (f.name for f in fields(kind) if f.init and not f.kw_only)
     flags = {f.name: bool(saved.get(f.name)) for f in fields(kind) if f.kw_only}
     task = kind(*(networks.get(name) or int(saved[name]) for name in settings), **flags)

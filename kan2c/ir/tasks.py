@@ -117,10 +117,11 @@ class Stream(Task):
 
 @dataclass(frozen=True)
 class Detector(Stream):
-    """The network maps a window of samples to log P(bit 0) / P(bit 1)."""
+    """The network maps a window of samples to log P(0) / P(1), for each bit of a symbol."""
 
     channels: int = field(default=1, init=False)
     delay: int = 0  # samples from the decided one to the newest
+    bits: int = 1  # in a symbol of one rail
 
     name, template, unit = "detector", "detector", "symbols"
     calls = ("detect", "detect_soft")
@@ -139,16 +140,18 @@ class Detector(Stream):
 
     @property
     def facts(self) -> dict[str, int]:
-        return {"delay": self.delay}
+        return {"delay": self.delay} | ({"bits": self.bits} if self.bits > 1 else {})
 
     def adopt(self, network: Network) -> Network:
         inputs, outputs = network.inputs, network.outputs
-        require(outputs == 1, f"a detector has one output, and this model has {outputs}.")
+        wanted = "one output" if self.bits == 1 else f"{self.bits} outputs"
+        require(outputs == self.bits, f"a detector has {wanted}, and this model has {outputs}.")
         require(0 <= self.delay < inputs, f"the delay must be from 0 to {inputs - 1}.")
         return super().adopt(network)
 
     def exact(self, network: Network, signal: np.ndarray) -> np.ndarray:
-        return super().exact(network, signal)[:, 0] < 0
+        ratios = super().exact(network, signal)
+        return (ratios if self.bits > 1 else ratios[:, 0]) < 0
 
 
 @dataclass(frozen=True)

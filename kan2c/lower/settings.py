@@ -19,6 +19,7 @@ class Settings:
     lowering: str = "auto"
     limits: Limits = field(default_factory=Limits)
     epsilon: float | None = None
+    adaptive: bool = False
 
     def __post_init__(self) -> None:
         require(

@@ -13,6 +13,7 @@ from kan2c.support.output import PathLike
 from kan2c.toolchain.emulated import TIME_LIMIT, EmulatedLibrary
 
 _OPERATIONS = 1 << 18  # in a traced call, since QEMU writes a line for each jump
+_SYMBOLS, _TRACKED = 1024, 512  # the taps are updated once in so many
 
 
 @dataclass(frozen=True)
@@ -66,14 +67,17 @@ def instructions_per_inference(compiled: Compiled, on: str) -> float:
 
 def _per_inference(costs: Sequence[Cost]) -> float:
     """In the better of single calls and batches; for a codec, with encoding."""
-    single, batch, *encoding = (cost.instructions_per_row for cost in costs)
-    return min(single, batch) + sum(encoding)
+    encoding = sum(cost.instructions_per_row for cost in costs if cost.function == "encode")
+    return min(cost.instructions_per_row for cost in costs[:2]) + encoding
 
 
 def measure_footprint(compiled: Compiled, library: EmulatedLibrary, target: str) -> Footprint:
     with ThreadPoolExecutor(1) as pool:
         linking = pool.submit(library.linked_bytes)
         costs, differing = _costs(compiled, library)
+        if compiled.is_adaptive:
+            more, also_differing = _receiver_costs(compiled, library)
+            costs, differing = costs + more, differing + also_differing
     return Footprint(target, *linking.result(), costs, differing)
 
 
@@ -93,3 +97,22 @@ def _costs(compiled: Compiled, library: EmulatedLibrary) -> tuple[tuple[Cost, ..
         differing += differing_values(y, getattr(compiled.module, function)(x))
         costs.append(Cost(label, piece, effort.instructions / rows, effort.stack_bytes))
     return tuple(costs), differing
+
+
+def _receiver_costs(compiled: Compiled, library: EmulatedLibrary) -> tuple[tuple[Cost, ...], int]:
+    """For a complex symbol on two rails, and for a pilot."""
+    pilots, samples = compiled.burst(_SYMBOLS)
+    receiver, twin = library.Receiver(), compiled.module.Receiver()
+    stack_bytes = compiled.report["stack_bytes"]
+    learning = library.measure(functools.partial(receiver.acquire, samples, pilots), stack_bytes)[1]
+    twin.acquire(samples, pilots)
+    for each in (receiver, twin):  # past the start, where nothing is tracked yet
+        each.receive(samples[:-_TRACKED])
+    call = functools.partial(receiver.receive, samples[-_TRACKED:], 64)
+    y, tracking = library.measure(call, stack_bytes)
+    known = len(pilots) // 2 // compiled.report["outputs"]
+    costs = (
+        Cost("receive", 64, tracking.instructions / _TRACKED, tracking.stack_bytes),
+        Cost("acquire", known, learning.instructions / known, learning.stack_bytes),
+    )
+    return costs, differing_values(y, twin.receive(samples[-_TRACKED:]))

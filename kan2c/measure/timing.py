@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -82,6 +83,14 @@ def bench(
         "NumPy, batch": (rows, rows, repeated(in_numpy, x)),
         "NumPy, single calls": (1, 1, repeated(in_numpy, x[:1])),
     }
+    if compiled.is_adaptive:
+        pilots, samples = compiled.burst(max(rows, 1024))
+        kernels: dict[str, Any] = {"C": library, "NumPy": compiled.module}
+        for label, kernel in kernels.items():
+            receiver = kernel.Receiver()
+            receiver.acquire(samples, pilots)
+            work = repeated(receiver.receive, samples)
+            interfaces[f"{label} receiver, complex"] = len(samples), len(samples), work
     timings = []
     for interface, (call_rows, repeat_rows, run) in interfaces.items():
         with threadpool_limits(1):

@@ -11,6 +11,7 @@ from kan2c.ir.tasks import Classifier, Task
 from kan2c.program import kernels as plain
 from kan2c.program.integer_kernels import Curves, Lookup, Matrix, Pack, Shapes, Standardise
 from kan2c.program.kernel import Kernel, Vector
+from kan2c.program.receiver import Receiver
 from kan2c.program.spline_kernels import Basis, Polynomials, Sparse
 from kan2c.program.stream_kernels import Filter, Remember, Window
 from kan2c.support.arrays import Float32, Float64, Indices, Int32
@@ -84,6 +85,7 @@ class Program:
     owners: tuple[int, ...]  # the network's node that each kernel belongs to
     reads: Scaling | None = None  # in an integer program
     writes: Scaling | None = None
+    receiver: Receiver | None = None  # around a detector
 
     def __post_init__(self) -> None:
         vectors = [Vector(0, self.channels)]

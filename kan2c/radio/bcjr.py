@@ -12,7 +12,6 @@ from kan2c.support.arrays import Float32, Float64
 if TYPE_CHECKING:
     from kan2c.radio.ftn import FtnLink
 
-MOST_MEMORY = 10
 _PIECE, _WARM_UP = 256, 32  # symbols that a lane decides, and reads on each side of them
 _VALUES_PER_STEP = 1 << 14  # states times lanes
 _FILTER_REACH = 64
@@ -28,10 +27,19 @@ def _correlation(link: FtnLink) -> Float64:
     return np.correlate(taps, taps, "full")[2 * _FILTER_REACH :]
 
 
-def default_memory(link: FtnLink) -> int:
-    """The least that leaves out interference of under 5e-5 of a symbol's energy, up to a limit."""
+def most_memory(link: FtnLink) -> int:
+    """In symbols: 1,024 states, or for QAM 4,096."""
+    return 10 if link.bits == 1 else 12 // link.bits
+
+
+def reach(link: FtnLink) -> int:
+    """The lags beyond which interference has under 5e-5 of a symbol's energy."""
     left_out = 2 * (_correlation(link)[:0:-1] ** 2).cumsum()[::-1]
-    return int(np.clip((left_out >= 5e-5).sum(), 1, MOST_MEMORY))
+    return int((left_out >= 5e-5).sum())
+
+
+def default_memory(link: FtnLink) -> int:
+    return int(np.clip(reach(link), 1, most_memory(link)))
 
 
 def matched(link: FtnLink, samples: Float32) -> Float32:
@@ -43,9 +51,15 @@ def matched(link: FtnLink, samples: Float32) -> Float32:
 
 
 def interference(link: FtnLink, memory: int) -> Float64:
-    """From each state, which is the last `memory` bits with the newest lowest."""
-    symbols = 1 - 2 * (np.arange(2**memory)[:, None] >> np.arange(memory) & 1)
-    return np.asarray(symbols @ _correlation(link)[1 : memory + 1])
+    """From each state, which is the last `memory` labels with the newest lowest."""
+    levels = link.constellation.levels
+    labels = np.arange(len(levels) ** memory)[:, None] >> link.bits * np.arange(memory)
+    return np.asarray(levels[labels % len(levels)] @ _correlation(link)[1 : memory + 1])
+
+
+def energies(link: FtnLink) -> Float64:
+    """Of each level's pulse."""
+    return np.asarray(link.constellation.levels**2 * _correlation(link)[0])
 
 
 def log_ratios(link: FtnLink, ebn0_db: float, samples: Float32, memory: int = 0) -> Float32:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from kan2c.radio import golay
+from kan2c.radio.modulation import Modulation
 
 
 def _tail(x: float) -> float:
@@ -15,6 +16,17 @@ def _tail(x: float) -> float:
 def bpsk_ber(ebn0_db: float) -> float:
     """Uncoded BPSK or QPSK on AWGN. With coloured noise, no FTN detector does better."""
     return _tail(math.sqrt(2 * 10 ** (ebn0_db / 10)))
+
+
+def qam_ber(modulation: Modulation, variance: float) -> float:
+    """Of the nearest level on a rail with noise of this variance, and no interference."""
+    order = modulation.levels.argsort()
+    levels, labels = modulation.levels[order], modulation.labels[order]
+    gaps = np.abs(levels - levels[:, None])
+    tails = np.vectorize(lambda distance: _tail(distance / math.sqrt(variance)))
+    chances = tails(gaps - modulation.step)
+    chances[:, 1:-1] -= tails(gaps[:, 1:-1] + modulation.step)
+    return float((chances * (labels != labels[:, None]).mean(axis=2)).sum() / len(levels))
 
 
 def rayleigh_bpsk_ber(ebn0_db: float) -> float:

@@ -31,3 +31,10 @@ def mmse_taps(link: FtnLink, ebn0_db: float, length: int = 65, doubt: float = 1)
 def equalise(link: FtnLink, ebn0_db: float, samples: Float32) -> Float32:
     taps = mmse_taps(link, ebn0_db).astype(np.float32)
     return np.correlate(wrapped(samples, len(taps) // 2, len(taps) // 2), taps)
+
+
+def estimates(link: FtnLink, ebn0_db: float, samples: Float32) -> tuple[Float32, float]:
+    """The equalised samples with a symbol's own tap at 1, and the variance of their errors."""
+    taps = mmse_taps(link, ebn0_db)
+    own = float(taps @ link.taps(np.arange(len(taps)) - len(taps) // 2))
+    return equalise(link, ebn0_db, samples) / own, 1 / own - 1

@@ -7,7 +7,8 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from kan2c.support.arrays import Float32, Float64
+from kan2c.radio.modulation import Modulation
+from kan2c.support.arrays import Bits, Float32, Float64
 
 
 class Modem(NamedTuple):
@@ -41,6 +42,15 @@ class System(ABC):
 
     @abstractmethod
     def decide(self, signal: Float32, ebn0_db: float) -> np.ndarray: ...
+
+    @property
+    def adapts(self) -> bool:
+        """Whether it learns the link from pilots, and so takes bursts through `receive`."""
+        return False
+
+    def receive(self, samples: np.ndarray, pilots: Bits, modulation: Modulation) -> Bits:
+        """Every bit of a burst of complex samples, given its first."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from kan2c.radio.blocks import BlockLink
     from kan2c.radio.ftn import FtnLink
 
-# How much of the decided symbol's pulse the noise cancels, each equally often.
+# How far the noise moves the decided symbol towards a boundary, each equally often.
 _FADES = np.array([0, 0, 0.6, 0.8, 0.9, 1.0, 1.0, 1.0])
 _UNTILTED = 0.125
 _TILE_VALUES = 1 << 18
@@ -29,19 +29,29 @@ def symbols(
     (bits, heard), (_, clean) = (
         link.transmit(np.random.default_rng(seed), level, count) for level in (ebn0_db, np.inf)
     )
-    signs, fades = 1 - 2.0 * bits, rng.choice(_FADES, count)
+    sent, fades, step = (
+        link.constellation.amplitudes(bits),
+        rng.choice(_FADES, count),
+        link.constellation.step,
+    )
+    is_outer = np.abs(sent) > link.constellation.levels.max() - step
+    # The side that the noise moves away from. An outer level has only one boundary.
+    signs = np.where(is_outer, np.sign(sent), rng.choice([-1, 1], count))
     pulse = link.taps(np.arange(window) - (window - 1 - delay))
     # The likelihood of a fade depends on one number: the noise's share of that pulse.
     share, variance = heard - clean, link.noise_variance(ebn0_db)
     if link.noise == "white":
         share = np.correlate(wrapped(share, window - 1 - delay, delay), pulse) / (pulse @ pulse)
         variance /= float(pulse @ pulse)
-    along = signs * share - fades
+    along, variance = signs * share / step - fades, variance / step**2
     with np.errstate(over="ignore"):
-        ratios = np.exp(-_FADES * (along[:, None] + _FADES / 2) / variance)
+        ratios = sum(
+            np.exp(-_FADES * (side[:, None] + _FADES / 2) / variance) / 2
+            for side in (along, np.where(is_outer, along, -along))
+        )
     windows = sliding_window_view(padded_for(heard, window, delay), window)
-    faded = (windows - np.outer(signs * fades, pulse)).astype(np.float32)
-    return Trials(bits, 1 / ratios.mean(axis=1), lambda _: faded)
+    faded = (windows - np.outer(signs * fades * step, pulse)).astype(np.float32)
+    return Trials(bits, 1 / np.mean(ratios, axis=1), lambda _: faded)
 
 
 def blocks(

@@ -57,3 +57,7 @@ def check_shape(widths: Sequence[int], edges: int = 0) -> None:
     LAYERS.check(len(widths) - 1, "the network")
     WIDTH.check(max(widths), "a layer")
     EDGES.check(edges or sum(a * b for a, b in itertools.pairwise(widths)), "the network")
+
+
+# In symbols.
+FEWEST_PILOTS, MOST_PILOTS = 256, 4096

@@ -21,7 +21,8 @@ _RESERVED = {*_C_KEYWORDS.split(), *keyword.kwlist, *sys.stdlib_module_names, "n
 
 
 def code_files(name: str) -> list[str]:
-    return [name + end for end in (".h", ".c", "_test.c", ".py")]
+    """Only a detector that knows its link has the last two."""
+    return [name + end for end in (".h", ".c", "_test.c", ".py", "_receiver.h", "_receiver.c")]
 
 
 def check_identifier(name: str) -> str:

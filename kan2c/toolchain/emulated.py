@@ -54,7 +54,10 @@ class EmulatedLibrary(Library):
         driver = render("c/driver.c", arena_bytes=_ARENA_BYTES, stack_bytes=_STACK_BYTES, **context)
         (self._folder / "driver.c").write_text(driver)
         state = f"{name}_state_t state;" * any(call in STREAMING for call in calls)
-        (self._folder / "state.c").write_text(f'#include "{name}.h"\n{state}\n')
+        text = f'#include "{name}.h"\n{state}\n'
+        if "acquire" in calls:  # an adaptive folder is of no use without its receiver
+            text = f'#include "{name}_receiver.c"\n{name}_receiver_t state;\n'
+        (self._folder / "state.c").write_text(text)
 
         self._command = [gcc, *machine.flags, "-O2", *flags, "-iquote", str(directory.absolute())]
         self._command += ["-nostdlib", "-static", "-Wl,--build-id=none", str(model)]
@@ -66,7 +69,7 @@ class EmulatedLibrary(Library):
         build([*self._command, *arguments, "-lgcc", "-o", self._folder / image])
 
     def linked_bytes(self) -> tuple[int, int]:
-        """Flash and RAM of the model with libgcc and one stream's state, by the linker."""
+        """Flash and RAM of the model with libgcc and one state, by the linker."""
         no_float = f"-D{self._name.upper()}_NO_FLOAT"
         self._link("alone", self._folder / "state.c", no_float, "-Wl,-e,0")
         command = [_found(self._machine.prefix, "size"), str(self._folder / "alone")]
@@ -74,9 +77,7 @@ class EmulatedLibrary(Library):
         text, data, bss = map(int, listing.splitlines()[1].split()[:3])
         return text + data, data + bss
 
-    def measure(
-        self, call: Callable[[int], np.ndarray], likely_stack_bytes: int
-    ) -> tuple[np.ndarray, Effort]:
+    def measure[T](self, call: Callable[[int], T], likely_stack_bytes: int) -> tuple[T, Effort]:
         """What `call(repeats)` gives and takes for one repeat, without setting up."""
         efforts: list[Effort] = []
         self._efforts = efforts

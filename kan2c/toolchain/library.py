@@ -15,8 +15,9 @@ from kan2c.support.arrays import Bits, Float32
 from kan2c.support.names import code_files
 from kan2c.support.templating import render
 from kan2c.toolchain.host import find_compiler, load_library
+from kan2c.toolchain.receiver import Receiver
 
-STREAMING = ("process", "detect", "detect_soft")  # the entry points that have a state
+STREAMING = ("process", "detect", "detect_soft", "receive")  # the entry points that have a state
 # Building takes far longer than most calls, so the latest libraries are kept.
 _MOST_LOADED = 16
 _loaded: dict[tuple[object, ...], tuple[Any, Any]] = {}
@@ -28,16 +29,19 @@ def harness_name(call: str) -> str:
 
 def harness_functions(calls: Sequence[str]) -> list[str]:
     """For a model with these entry points."""
-    return [*map(harness_name, ["describe", "self_test", "quantize", "dequantize", *calls])]
+    own = ["describe", "self_test", "quantize", "dequantize"]
+    own += ["describe_receiver"] * ("receive" in calls)
+    return [harness_name(call) for call in (*own, *calls) if call != "acquire"]
 
 
 def sources(
     directory: Path, name: str, calls: Sequence[str], scratch: Path, emulated: bool
 ) -> list[Path]:
-    """The model, its self-test, and a harness that is written into `scratch`."""
+    """The model, its self-test, its receiver, and a harness that is written into `scratch`."""
     harness = scratch / "harness.c"
     harness.write_text(render("c/harness.c", name=name, calls=calls, emulated=emulated))
-    return [*(directory.absolute() / f"{name}{end}.c" for end in ("", "_test")), harness]
+    ends = ["", "_test", *["_receiver"] * ("receive" in calls)]
+    return [*(directory.absolute() / f"{name}{end}.c" for end in ends), harness]
 
 
 class Library:
@@ -101,6 +105,10 @@ class Library:
     def detect_soft(self, samples: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
         return self._stream("callDetectSoft", samples, self._output_type, piece, repeats)
 
+    def Receiver(self, rails: int = 2) -> Receiver:
+        """A new stream of complex samples. It is named as the NumPy kernel's class is."""
+        return Receiver(self._call, self._words("callDescribeReceiver", 5), self.quantize, rails)
+
     def decode(self, received: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
         x = self._rows(received)
         messages = np.empty(x.shape[:-1], np.uint32)
@@ -138,7 +146,8 @@ class Library:
         x = self._inputs(samples)
         if x.ndim != 1:
             raise ValueError(f"expected one stream of samples, not shape {x.shape}")
-        return self._call(function, x, np.empty(len(x), dtype), len(x), piece, repeats)
+        y = np.empty((len(x), self.outputs) if self.outputs > 1 else len(x), dtype)
+        return self._call(function, x, y, len(x), piece, repeats)
 
 
 class NativeLibrary(Library):

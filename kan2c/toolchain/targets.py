@@ -26,6 +26,8 @@ class CodeSizes(NamedTuple):
     bytes: float = 0
     float_step: float = 0
     float_library: float = 0
+    receiver: float = 0
+    front_end: float = 0
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,9 @@ class Target:
     has_dsp: bool = False
 
 
-_THUMB_1 = CodeSizes(25, 5, 23, 26, 16.6, 2970)
-_THUMB_2 = CodeSizes(24, 3.7, 8.2, 20, 8.9, 0)
-_RISC_V = CodeSizes(37, 4.8, 17.5, 40, 15.5, 4290)
+_THUMB_1 = CodeSizes(25, 5, 23, 26, 16.6, 2970, 2900, 5000)
+_THUMB_2 = CodeSizes(24, 3.7, 8.2, 20, 8.9, 0, 1700, 4300)
+_RISC_V = CodeSizes(37, 4.8, 17.5, 40, 15.5, 4290, 2100, 4700)
 
 
 def _with_dsp(name: str, machine: machines.Machine) -> Target:

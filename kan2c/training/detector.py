@@ -20,7 +20,7 @@ from kan2c.training.recordings import read_recording
 from kan2c.training.run import Run, Stage
 from kan2c.training.settings import Settings, TrainingOptions, check_size, choose_device, seeded
 from kan2c.training.stack import Stack
-from kan2c.training.staged import StagedModule, default_taps, starting_point
+from kan2c.training.staged import StagedModule, default_taps, demappers, starting_point
 
 Shape = tuple[Sequence[int] | None, int | None]  # hidden widths and grid; None for the default
 
@@ -56,6 +56,8 @@ def train_detector(
     settings, on = _settings(link, options), choose_device(device)
     require((samples is None) == (symbols is None), "--samples and --symbols go together.")
     recording = read_recording(samples, symbols, format) if samples and symbols else None
+    require(link.bits == 1 or settings.arch == "staged", "QAM needs --arch staged.")
+    require(link.bits == 1 or not recording, "training on a recording is for BPSK and QPSK.")
     if settings.arch == "staged":
         require(
             not (shapes or window), "a staged model has --taps, not widths, a grid or a window."
@@ -77,7 +79,9 @@ def train_detector(
         with seeded(settings.seed):
             stack: Stack | StagedModule
             if settings.arch == "staged":
-                stack, name = StagedModule(start), f"{len(start)} stages"
+                curves = demappers(link, settings.operating_point_db)
+                stack = StagedModule(start, curves, link.constellation.step)
+                name = f"{len(start)} stages"
             else:
                 widths, grid = [window, *shape["hidden"], 1], shape["grid"]
                 stack = Stack("stream", settings.arch, widths, grid, settings.degree)
@@ -92,7 +96,7 @@ def train_detector(
     model = Model(
         stacks[best].export(),
         "kan2c staged KAN" if settings.arch == "staged" else f"kan2c {settings.arch.upper()}",
-        task=Detector((window - 1) // 2),
+        task=Detector((window - 1) // 2, link.bits),
         link=None if recording else link,
         operating_point_db=None if recording else settings.operating_point_db,
         recipe=recipe,
@@ -106,7 +110,7 @@ def _settings(link: FtnLink, options: TrainingOptions) -> Settings:
     if options.get("arch") == "staged":
         foreign = paper or any(options.get(name) for name in ("sparsity", "grid_updates", "degree"))
         require(not foreign, "a staged model has no paper recipe, sparsity, grid or degree.")
-        return Settings(3000, 8192, 1e-2, 0, level).but(options)
+        return Settings(3000, 8192 if link.bits == 1 else 16384, 1e-2, 0, level).but(options)
     if paper:
         return Settings(13_670, 2048, 1e-3, 0, level).but(options)
     # Tuned for each architecture: an MLP has eight times the edges to penalise.
@@ -151,7 +155,7 @@ def _train(run: Run, data: Data, stack: Stack | StagedModule, name: str) -> Stac
 
 
 def _entropy(values: list[Tensor], examples: Examples) -> Tensor:
-    return nn.functional.binary_cross_entropy_with_logits(values[-1][..., 0], examples.zeros)
+    return nn.functional.binary_cross_entropy_with_logits(values[-1], examples.zeros)
 
 
 @torch.no_grad()
@@ -159,5 +163,5 @@ def _score(stack: Stack | StagedModule, examples: Examples) -> dict[str, int]:
     errors = 0
     for first in range(0, len(examples), 64):
         part = examples[first : first + 64]
-        errors += int(((stack.values(part.samples)[-1][..., 0] >= 0) != (part.zeros > 0.5)).sum())
+        errors += int(((stack.values(part.samples)[-1] >= 0) != (part.zeros > 0.5)).sum())
     return {"errors": errors, "bits": examples.zeros.numel()}

@@ -23,7 +23,7 @@ _POOL_STEPS = 64
 @dataclass(frozen=True, eq=False)
 class Examples:
     samples: Tensor  # (runs, _RUN + window - 1)
-    zeros: Tensor  # (runs, _RUN): the probability that each middle bit is 0
+    zeros: Tensor  # (runs, _RUN, bits): the probability that each bit of a middle symbol is 0
 
     def __getitem__(self, runs: slice | np.ndarray) -> Examples:
         return Examples(self.samples[runs], self.zeros[runs])
@@ -64,7 +64,7 @@ class Data:
         before = self.window - 1 - (self.window - 1) // 2
         samples = sliding_window_view(recording.samples, _RUN + self.window - 1, 1)[:, ::_RUN]
         bits = sliding_window_view(recording.bits[:, before:], _RUN, 1)[:, ::_RUN]
-        zeros = 1 - bits[:, : samples.shape[1]].astype(np.float32)
+        zeros = 1 - bits[:, : samples.shape[1], :, None].astype(np.float32)
         tensors = (torch.tensor(a.swapaxes(0, 1)).flatten(0, 1) for a in (samples, zeros))
         everything = Examples(*(tensor.to(self.device) for tensor in tensors))
         cut = round(0.85 * len(everything))
@@ -81,7 +81,7 @@ class Data:
                 zeros.append(0.5 + 0.5 * np.tanh(bcjr.log_ratios(self.link, ebn0_db, heard) / 2))
             else:
                 zeros.append(1 - bits.astype(np.float32))
-        arrays = np.concatenate(samples), np.concatenate(zeros).reshape(-1, _RUN)
+        arrays = np.concatenate(samples), np.concatenate(zeros).reshape(-1, _RUN, self.link.bits)
         examples = Examples(*(torch.from_numpy(array).to(self.device) for array in arrays))
         return examples[rng.permutation(len(examples))]
 
@@ -93,7 +93,7 @@ class Data:
             return self.fixed[order]
         levels = np.array([self.settings.operating_point_db])
         # A trellis that cannot hold the interference would teach its own errors.
-        soft = bcjr.default_memory(self.link) < 8
+        soft = self.link.bits == 1 and bcjr.reach(self.link) < 8
         return self._draw(levels, self.runs * _POOL_STEPS, soft, Purpose.TRAINING, 2, number)
 
     def batch(self, step: int) -> Examples:

@@ -31,7 +31,7 @@ class Tuner:
             self._spread = self._wanted[self._chances > 0].std(dim=0) + 1e-12
         if teacher.task.decision == "sign":
             # Only rows near the boundary say anything about decisions.
-            self._chances *= torch.sigmoid(-self._wanted[:, 0].nan_to_num().abs() / 2) + 1e-3
+            self._chances *= torch.sigmoid(-self._wanted.nan_to_num().abs().amin(1) / 2) + 1e-3
 
     def _loss(self, y: Tensor, batch: Tensor) -> Tensor:
         if self._teacher.task.decision == "argmax":

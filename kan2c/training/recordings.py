@@ -2,15 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import scipy.signal
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kan2c.data.capture_files import open_capture
-from kan2c.data.files import read_array
-from kan2c.errors import Kan2cError, printable, require
+from kan2c.data.known_bits import read_bits
+from kan2c.errors import Kan2cError, require
 from kan2c.support.arrays import Bits, Float32, Float64
 from kan2c.support.output import PathLike
 
@@ -49,7 +48,7 @@ class Recording:
 
 
 def read_recording(samples: PathLike, symbols: PathLike, format: str | None) -> Recording:
-    capture, signs = open_capture(samples, format), _signs(Path(symbols))
+    capture, signs = open_capture(samples, format), 1 - 2.0 * read_bits(symbols)
     require(capture.columns <= 2, f"{capture.label} has {capture.columns} columns, not I and Q.")
     require(
         signs.size in (capture.rows, capture.rows * capture.columns),
@@ -102,16 +101,3 @@ def _steady_gain(heard: Float32, signs: np.ndarray) -> float:
             "Train on a part where it is steady.",
         )
     return float(gains.real.mean())
-
-
-def _signs(path: Path) -> np.ndarray:
-    """From bits, from symbols of either sign, or from complex QPSK symbols."""
-    values = read_array(path, "a bit, or a symbol of either sign")
-    is_real = values.dtype.kind != "c" or not values.imag.any()
-    values = (values.real if is_real else np.stack([values.real, values.imag], -1)).ravel()
-    levels = np.unique(values.astype(float).round(3))
-    if np.array_equal(levels, [0, 1]):
-        return np.asarray(1 - 2.0 * values)
-    symmetric = len(levels) == 2 and levels.sum() == 0
-    require(symmetric, f"{printable(path, 500)} holds neither bits nor symbols of two signs.")
-    return np.asarray(np.sign(values), float)

@@ -53,3 +53,13 @@ KAN2C_INLINE int32_t kan2c_mirrored_dot2(int32_t sum, const int16_t *low, const 
     __asm__ volatile("smlad %0, %1, %3, %0\n\tsmladx %0, %2, %3, %0" : "+&r"(sum) : "r"(rising), "r"(falling), "r"(weights));
     return sum;
 }
+
+/* Adds the dot2 of each of two words at *x with each of two at *y. x moves on by one word, and y by two. */
+KAN2C_INLINE void kan2c_cross_dot2(const int32_t **x, const int32_t **y, int32_t *x0y0, int32_t *x0y1, int32_t *x1y0, int32_t *x1y1)
+{
+    int32_t x0, x1, y0, y1;
+    __asm__ volatile("ldrd %6, %7, [%4], #4\n\tldrd %8, %9, [%5], #8\n\t"
+                     "smlad %0, %6, %8, %0\n\tsmlad %1, %6, %9, %1\n\tsmlad %2, %7, %8, %2\n\tsmlad %3, %7, %9, %3"
+                     : "+r"(*x0y0), "+r"(*x0y1), "+r"(*x1y0), "+r"(*x1y1), "+r"(*x), "+r"(*y), "=&r"(x0), "=&r"(x1), "=&r"(y0), "=&r"(y1)
+                     : : "memory");
+}

@@ -171,8 +171,15 @@ def _resolvable(span: Span, reach: Span, readers: list[Node]) -> Span:
             low = np.maximum(low, 0)
         case [Map(function=function)] if function == ACTIVATIONS["relu"]:
             low = np.maximum(low, 0)
-        case [Map(function=function)] if ends := function.moves_within():
+        case _ if ends := _moving_within(readers):
             fills = 16 * span.half > ends[1] - ends[0]
             low, high = np.where(fills, ends[0], low), np.where(fills, ends[1], high)
     least = (np.abs(reach.centre - low) + reach.half) / 64 + 1e-9 * np.abs(low) + _NARROWEST
     return Span.between(low, np.maximum(high, low + least))
+
+
+def _moving_within(readers: list[Node]) -> tuple[float, float] | None:
+    """The interval beyond which they are all level, if they are curves that share one."""
+    bodies = map(body_of, readers)
+    ends = {body.function.moves_within() if isinstance(body, Map) else None for body in bodies}
+    return ends.pop() if len(ends) == 1 else None
