@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from kan2c.passes.score import function_score
     from kan2c.radio.blocks import BlockLink
     from kan2c.radio.ftn import FtnLink
+    from kan2c.radio.impaired import ImpairedLink
     from kan2c.training.autoencoder import train_autoencoder
     from kan2c.training.detector import train_detector
 
@@ -30,6 +31,7 @@ __all__ = [
     "BlockLink",
     "Compiled",
     "FtnLink",
+    "ImpairedLink",
     "Kan2cError",
     "Model",
     "bench",
@@ -57,6 +59,7 @@ _HOMES = {
     "BlockLink": "kan2c.radio.blocks",
     "Compiled": "kan2c.folders.compiled",
     "FtnLink": "kan2c.radio.ftn",
+    "ImpairedLink": "kan2c.radio.impaired",
     "Model": "kan2c.ir.model",
     "bench": "kan2c.measure.timing",
     "ber": "kan2c.api.error_rates",

@@ -23,6 +23,12 @@
 #define KAN2C_OUTLINE static
 #endif
 
+#if defined(__GNUC__) || defined(_MSC_VER)
+#define KAN2C_RESTRICT __restrict
+#else
+#define KAN2C_RESTRICT restrict
+#endif
+
 #if defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8)
 #define KAN2C_UNROLL_ALWAYS _Pragma("GCC unroll 16")
 #else

@@ -69,8 +69,14 @@ KAN2C_INLINE void kan2c_to_lanes(const kan2c_word *x, kan2c_word *y, size_t widt
     kan2c_transpose(x, rows, width, width, y, KAN2C_LANES);
 }
 
-KAN2C_INLINE void kan2c_to_rows(const kan2c_word *x, kan2c_word *y, size_t width, size_t rows)
+KAN2C_INLINE void kan2c_to_rows(const kan2c_word *KAN2C_RESTRICT x, kan2c_word *KAN2C_RESTRICT y, size_t width, size_t rows)
 {
+    /* Too narrow for a tile, but compilers vectorise this. */
+    for (; (width == 2 || width == 3) && rows >= KAN2C_LANES; rows -= KAN2C_LANES, x += width * KAN2C_LANES, y += width * KAN2C_LANES)
+        for (size_t lane = 0; lane < KAN2C_LANES; ++lane) {
+            y[width * lane] = x[lane], y[width * lane + 1] = x[KAN2C_LANES + lane];
+            if (width == 3) y[3 * lane + 2] = x[2 * KAN2C_LANES + lane];
+        }
     for (; rows >= KAN2C_LANES; rows -= KAN2C_LANES, x += width * KAN2C_LANES, y += width * KAN2C_LANES)
         kan2c_transpose(x, width, KAN2C_LANES, KAN2C_LANES, y, width);
     if (rows > 0) kan2c_transpose(x, width, rows, KAN2C_LANES, y, width);

@@ -244,7 +244,9 @@ def example(app):
     return succeeds("make", *folders, f"PYTHON={sys.executable}", app)
 
 
-@pytest.mark.parametrize(("app", "most_errors"), [("receiver", 100), ("codec", 15)])
+@pytest.mark.parametrize(
+    ("app", "most_errors"), [("receiver", 100), ("adaptive", 70), ("codec", 15)]
+)
 def test_example_firmware(app, most_errors):
     output = example(app)
     errors, expected = re.search(r"(\d+) errors in .* NumPy has (\d+)", output).groups()

@@ -7,13 +7,29 @@ import numpy as np
 
 import kan2c
 
-SYMBOLS, BLOCKS = 65536, 2048
+SYMBOLS, BLOCKS, PILOTS = 65536, 2048, 512
 
 
 def stream(kernel, link, rng, ebn0_db):
     sent, heard = link.transmit(rng, ebn0_db, SYMBOLS)
     errors = kernel.detect(heard)[kernel.DELAY :] != sent[: SYMBOLS - kernel.DELAY]
     return errors, {"sent": sent.astype(np.uint8), "heard": kernel.quantize(heard)}
+
+
+def burst(kernel, link, rng, ebn0_db):
+    offsets = {
+        "gain": 900,
+        "phase": 130,
+        "frequency": 1e-4,
+        "timing": 0.15,
+        "echoes": [(0.2, 2, 90)],
+    }
+    link = kan2c.ImpairedLink(link.tau, link.roll_off, modulation="qpsk", **offsets)
+    sent, heard = link.burst(rng, ebn0_db, SYMBOLS // 4)
+    iq, receiver = np.rint([heard.real, heard.imag]).T.astype(np.int16), kernel.Receiver()
+    receiver.acquire(iq, sent[: 2 * PILOTS])
+    soft = np.append(receiver.receive(iq), receiver.flush())
+    return (soft < 0) != sent, {"sent": sent, "iq": iq}
 
 
 def blocks(kernel, link, rng, ebn0_db):
@@ -26,12 +42,10 @@ def blocks(kernel, link, rng, ebn0_db):
 
 def main(folder, header):
     compiled = kan2c.Compiled(folder)
-    ebn0_db, record = (
-        compiled.report["operating_point_db"],
-        stream if compiled.task == "detector" else blocks,
-    )
+    ebn0_db = compiled.report["operating_point_db"]
+    record = burst if compiled.is_adaptive else stream if compiled.task == "detector" else blocks
     errors, tables = record(compiled.module, compiled.link, np.random.default_rng(0), ebn0_db)
-    lines = ["#include <stdint.h>", f'#define LEVEL "{ebn0_db:g} dB"']
+    lines = ["#include <stdint.h>", f'#define LEVEL "{ebn0_db:g} dB"', f"#define PILOTS {PILOTS}"]
     lines.append(f"#define NUMPY_ERRORS {errors.sum()}u")
     for name, values in tables.items():
         numbers = ",\n".join(map(str, values.ravel()))

@@ -20,6 +20,7 @@ from kan2c.support.arrays import Float64
 _OFFSETS_DB = np.arange(7.5, -11, -1.5)  # from the operating point
 _FIRST_OFFSET_DB = -6  # too low a guess only makes the first soft outputs cautious
 _LOCK_OFFSET_DB = -9  # below this, decisions cannot hold the carrier
+_GEARS_DB = (-4.5, -7)
 _SAMPLES, _FEWEST_ERRORS = 1 << 17, 60
 _LONGEST_PULSE = 24  # lags on either side
 _FADED = 0.2  # of the signal's power
@@ -70,9 +71,7 @@ def design_receiver(program: Program, link: FtnLink, ebn0_db: float, adaptive: b
         round(first.residual * unit**2),
         ratio_shift,
         scale_shift,
-        _front_end(link, unit, heard_shift, link.noise_variance(ebn0_db + _LOCK_OFFSET_DB))
-        if adaptive
-        else None,
+        _front_end(link, ebn0_db, unit, heard_shift) if adaptive else None,
     )
 
 
@@ -124,7 +123,7 @@ def _best_scale(margins: Float64) -> float:
     return max(scale, 0)
 
 
-def _front_end(link: FtnLink, unit: float, heard_shift: int, variance: float) -> FrontEnd:
+def _front_end(link: FtnLink, ebn0_db: float, unit: float, heard_shift: int) -> FrontEnd:
     taps, levels = link.taps(np.arange(-64, 65)), link.constellation.levels
     mixing = scipy.linalg.toeplitz(link.taps(np.arange(2 * _reach(link) + 1)))
     solver = np.linalg.inv(mixing + _DAMPING * np.eye(len(mixing)))
@@ -137,6 +136,7 @@ def _front_end(link: FtnLink, unit: float, heard_shift: int, variance: float) ->
         whole(solver * 2**10),
         round(link.constellation.step / unit * 2**38),
         (round(Receiver.BLOCK * carriers[0]), round(Receiver.BLOCK * carriers[1])),
+        tuple(round(link.noise_variance(ebn0_db + n) * Receiver.NOISE_ONE) for n in _GEARS_DB),
         round(Receiver.BLOCK * 128 * carriers[0] * _FADED),
-        round(min(variance, 1) * unit**2),
+        round(min(link.noise_variance(ebn0_db + _LOCK_OFFSET_DB), 1) * unit**2),
     )

@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Protocol
@@ -50,6 +50,8 @@ class Pool(Protocol):
     def submit(self, system: int, task: Task) -> Any:
         """A future of the chunks' counts."""
 
+    def cancel(self, futures: Iterable[Any]) -> None: ...
+
 
 _systems: list[System] = []  # in a local worker
 
@@ -82,6 +84,9 @@ class _Local:
 
     def submit(self, system: int, task: Task) -> Any:
         return self.executor.submit(_count_own, system, task)
+
+    def cancel(self, futures: Iterable[Any]) -> None:
+        """They run on: loky prints a traceback if it is shut down with a cancelled future."""
 
 
 @contextmanager
@@ -120,6 +125,11 @@ class _Cluster:
 
     def submit(self, system: int, task: Task) -> Any:
         return self._client.submit(_count, self._systems[system], task, pure=False)
+
+    def cancel(self, futures: Iterable[Any]) -> None:
+        for future in futures:
+            with suppress(OSError):  # the scheduler may be what failed
+                future.cancel()
 
 
 @contextmanager

@@ -5,7 +5,6 @@ nor on interruptions.
 """
 
 import collections
-import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -55,6 +54,4 @@ def tallies(
                     tally = Tally(tally.chunks + 1, tally.counts + counts)
             yield tally
     finally:
-        for future in running:
-            with contextlib.suppress(OSError):  # the scheduler may be what failed
-                future.cancel()
+        pool.cancel(running)

@@ -23,6 +23,7 @@ class FrontEnd:
     solver: Int32  # (taps, taps) in Q10: from correlations with the symbols to errors of taps
     correlation_scale: int  # a product of a residual and a symbol, in Q38
     carriers: tuple[int, int]  # what a block's lock statistic should be, on one rail and on two
+    gears: tuple[int, ...]  # above each of these noise variances, the phase loop is half as wide
     faded_power: int  # of a block on one rail; below it, nothing is tracked
     noisiest: int  # the largest residual of pilots that counts as a lock
 
@@ -38,6 +39,10 @@ class FrontEnd:
     GAIN_SHIFT: ClassVar = 3
     UPDATE_BLOCKS: ClassVar = 8  # between two updates of the taps
     MOST_UPDATES: ClassVar = 16  # that the taps average over
+    GEAR_UPDATES: ClassVar = 4  # before each narrowing of the phase loop
+    MOST_NOISE: ClassVar = (
+        1 << 16
+    )  # that the taps allow for; with more, their steps could overshoot
     LOCK_SHIFT: ClassVar = 5  # the lock statistic averages over 32 blocks
     COSINE: ClassVar = (25728, 10520, 1177)  # sin(pi t / 2) = t (a - t^2 (b - c t^2)), in Q14
 

@@ -2,6 +2,7 @@
 
 import functools
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,14 +22,14 @@ _WARM_UP = 64
 
 
 class Viterbi:
-    def __init__(self, link: FtnLink, memory: int) -> None:
+    def __init__(self, link: FtnLink, memory: int, flags: Sequence[str] = NATIVE_FLAGS) -> None:
         self._link = link
         text, self._delay, self._one = (_binary if link.bits == 1 else _qam)(link, memory)
         with tempfile.TemporaryDirectory(prefix="kan2c-") as folder:
             source = Path(folder, "viterbi.c")
             source.write_text(text)
             declaration = "void detect(const void *samples, void *bits, size_t count);"
-            ffi, self._c = load_library([source], declaration, NATIVE_FLAGS)
+            ffi, self._c = load_library([source], declaration, flags)
         self._buffer: Any = ffi.from_buffer
 
     def quantize(self, samples: Float32) -> np.ndarray:
