@@ -155,3 +155,22 @@ def test_time_can_be_an_input(clock):
 def test_a_stream_with_its_times():
     rows = read_inputs(save_table("time,value", CLOCKS["even"], ROWS[:, 0]), detector())
     np.testing.assert_allclose(rows[0], ROWS[:9, 0])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("I,Q\n0,1\n1,1\n", [0, 1, 1, 1]),
+        ("Q,I\n1,0\n1,1\n", [0, 1, 1, 1]),
+        (",0,1\n0,0,1\n1,1,1\n2,1,0\n", [0, 1, 1, 1, 1, 0]),
+        ("0,1\n0,1\n1,1\n", "line 1 may be bits"),
+        ("I,Q\n,1\n0,1\n1,1\n", "on line 2, column 1 is empty"),
+    ],
+)
+def test_no_first_row_of_bits_is_lost(text, expected):
+    Path("bits.csv").write_text(text)
+    if isinstance(expected, str):
+        with pytest.raises(kan2c.Kan2cError, match=expected):
+            read_bits("bits.csv")
+    else:
+        assert read_bits("bits.csv").tolist() == expected

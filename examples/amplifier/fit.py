@@ -23,7 +23,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 import kan2c
-from kan2c.data.files import opened
+from kan2c.data.files import read_array
 
 WINDOW = 21  # samples, of which the newest is the output's own
 MOST_LAG, MOST_GAP = 6, 4  # of a term's m, and between its m and j
@@ -170,12 +170,10 @@ def read_split(folder: Path, name: str) -> Split:
 
 
 def read_iq(path: Path) -> np.ndarray:
-    with opened(path, "I and Q") as (arrays, headings):
-        values = arrays["x"]
-        if values.shape[1] != 2 or not np.isfinite(values).all():
-            raise kan2c.Kan2cError("it must have two columns of finite numbers.")
-    is_swapped = [heading.upper() for heading in headings] == ["Q", "I"]
-    return values @ ([1j, 1] if is_swapped else [1, 1j])
+    values = read_array(path, "I and Q")
+    if values.shape[1] != 2 or not np.isfinite(values).all():
+        raise kan2c.Kan2cError(f"{path} must have two columns of finite numbers, I and Q.")
+    return values @ [1, 1j]
 
 
 def compiled_nmse_db(compiled: kan2c.Compiled, split: Split) -> float:

@@ -86,8 +86,13 @@ def read_table(path: Path) -> tuple[Float64, list[str]]:
 
 
 def _ordered(names: dict[int, str]) -> list[int]:
-    """Outputs last, and numbered headings by their number. After an x, a y may be an input."""
+    """I before Q, outputs last, and numbered headings by their number.
+
+    After an x, a y may be an input.
+    """
     lower = [name.lower() for name in names.values()]
+    if lower == ["q", "i"]:
+        return [*names][::-1]
     has_axes = ("x", "y") in itertools.pairwise(lower)
     outputs = [c for c, name in names.items() if OUTPUT_HEADING.fullmatch(name)]
     outputs = [c for c in outputs if not (has_axes and names[c].lower() == "y")]

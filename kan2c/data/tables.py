@@ -1,6 +1,7 @@
 """Reads CSV and TSV as people save them. The first lines give the dialect; pandas does the rest."""
 
 import csv
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -165,15 +166,26 @@ def _first_numbers(rows: dict[int, list[str]]) -> int:
         return 1 if is_lone else sum(map(_is_number, cells))
 
     usual = max(map(numbers, [*rows.values()][-20:]), default=0)
+    headed = {
+        n
+        for above, n in itertools.pairwise(rows)
+        if not numbers(rows[above]) and sum(map(bool, rows[above])) >= max(2, usual)
+    }
     lines = (
         n
         for n, cells in rows.items()
-        if 2 * numbers(cells) >= usual and sum(map(bool, cells)) >= min(2, usual)
+        if 2 * numbers(cells) >= usual and (sum(map(bool, cells)) >= min(2, usual) or n in headed)
     )
     first = next(lines, None) if usual else None
     if first is None:
         raise Kan2cError("it has no row of numbers.")
     # pandas heads unnamed columns 0, 1, 2 and so on.
     named = [cell for cell in rows[first] if cell]
-    counts_columns = named == [str(n) for n in range(len(named))]
-    return first + 1 if counts_columns and first < max(rows) and len(named) > 1 else first
+    counts_columns = named == [str(n) for n in range(len(named))] and len(named) > 1
+    if not counts_columns or first in headed or first == max(rows):
+        return first
+    require(
+        any({*cells} - {"0", "1", ""} for n, cells in rows.items() if n > first),
+        f"line {first + 1} may be bits, or the columns' numbers; give the columns names.",
+    )
+    return first + 1

@@ -1,7 +1,7 @@
 """The constants of a receiver: what turns a detector of one rail into one of complex samples.
 
 Its arithmetic is integer around a detector of any precision, so no sum has an order to keep.
-docs/receivers.md describes the method.
+docs/links.md describes the method.
 """
 
 from dataclasses import dataclass
