@@ -8,6 +8,7 @@ from networks import as_model, detector, edges
 
 from kan2c import Kan2cError
 from kan2c.data.files import read_table
+from kan2c.data.known_bits import read_bits
 from kan2c.data.rows import read_inputs, read_pairs
 
 MODEL = as_model(edges(np.random.default_rng(0), 2, 1))
@@ -170,7 +171,7 @@ def test_a_stream_with_its_times():
 def test_no_first_row_of_bits_is_lost(text, expected):
     Path("bits.csv").write_text(text)
     if isinstance(expected, str):
-        with pytest.raises(kan2c.Kan2cError, match=expected):
+        with pytest.raises(Kan2cError, match=expected):
             read_bits("bits.csv")
     else:
         assert read_bits("bits.csv").tolist() == expected

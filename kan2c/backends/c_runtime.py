@@ -28,10 +28,11 @@ SCALAR_HEADERS = (
     (f"{_GNU_LITTLE} && defined(__ARM_ARCH_6M__) && defined(__OPTIMIZE__)", "integer/thumb1.h"),
     (f"{_GNU_LITTLE} && !defined(KAN2C_ADD_ROW)", "integer/fields.h"),
 )
-# A definition with the comment above it. It ends on its first line, or at a brace in column one.
-_FUNCTION = re.compile(
-    r"(?:^/\*(?:[^*]|\*(?!/))*\*/\n)?^KAN2C_INLINE [^(\n]*?(kan2c_\w+)\("
-    r"(?:[^\n]*\}\n|[^{]*\n\{\n(?:[^}\n][^\n]*\n|\n)*\}\n)",
+# A function or a one-line struct, with the comment above it. A function ends on its first line, or
+# at a brace in column one.
+_DEFINITION = re.compile(
+    r"(?:^/\*(?:[^*]|\*(?!/))*\*/\n)?^(?:KAN2C_INLINE [^(\n]*?|typedef struct \{.*\} )(kan2c_\w+)"
+    r"(?:;\n|\([^\n]*\}\n|\([^{]*\n\{\n(?:[^}\n][^\n]*\n|\n)*\}\n)",
     re.MULTILINE,
 )
 _NAME = re.compile(r"kan2c_\w+")
@@ -53,15 +54,15 @@ def runtime_text(family: str, vectors: bool, header: str) -> str:
 
 
 def without_unused(runtime: str, code: str) -> str:
-    """The runtime, less the functions that the `code` after it never calls."""
+    """The runtime, less the definitions that the `code` after it never needs."""
     calls: dict[str, set[str]] = {}
-    for match in _FUNCTION.finditer(runtime):
+    for match in _DEFINITION.finditer(runtime):
         calls.setdefault(match[1], set()).update(_NAME.findall(match[0]))
-    used, new = set[str](), {*_NAME.findall(_FUNCTION.sub("", runtime) + code)}
+    used, new = set[str](), {*_NAME.findall(_DEFINITION.sub("", runtime) + code)}
     while new:
         used |= new
         new = {callee for name in new for callee in calls.get(name, ())} - used
-    kept = _FUNCTION.sub(lambda match: match[0] * (match[1] in used), runtime)
+    kept = _DEFINITION.sub(lambda match: match[0] * (match[1] in used), runtime)
     return re.sub(r"\n{3,}", "\n\n", kept)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kan2c.backends.c_memory import Memory
 from kan2c.backends.c_receiver import receiver_memory
 from kan2c.backends.c_source import CSource
 from kan2c.budget.inputs import Inputs, any_inputs
@@ -45,7 +46,7 @@ class Compilation:
         model, target = inputs.model, settings.target
         self.model, self.inputs, self.name, self.settings = model, inputs, name, settings
         self.lowering, self.pieced = settings.lowering, None
-        if settings.adaptive and not isinstance(model.link, FtnLink):
+        if settings.adaptive and type(model.link) is not FtnLink:
             raise Kan2cError(
                 "--adaptive needs a detector that knows its FTN link, and this model has none.",
                 "Train one on the simulated link, with `kan2c train ftn --arch staged`.",
@@ -77,14 +78,17 @@ class Compilation:
             self.program = self.choice.program
         else:
             self.program = lower(self.lowered, literal=self.lowering == "score")
-        if isinstance(link, FtnLink):
+        if type(link) is FtnLink:
             level_db = model.operating_point_db or 0.0
             receiver = design_receiver(self.program, link, level_db, settings.adaptive)
             self.program = replace(self.program, receiver=receiver)
         self.c_source = CSource(self.program, self.name, settings.target)
-        self.memory = self.c_source.memory()
-        if settings.adaptive:  # otherwise, firmware may well do without the receiver
-            self.memory = receiver_memory(self.program, self.memory, settings.target)
+
+    @property
+    def memory(self) -> Memory:
+        """With the receiver only if it is adaptive, since firmware may do without another."""
+        own, settings = self.c_source.memory(), self.settings
+        return receiver_memory(self.program, own, settings.target) if settings.adaptive else own
 
     def _receiver_facts(self) -> dict[str, Any]:
         if not (receiver := self.program.receiver):

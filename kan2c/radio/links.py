@@ -24,7 +24,7 @@ def links_with(name: object) -> list[type[Link]]:
 def varied(link: Link, changes: Mapping[str, Any], has_pilots: bool) -> Link:
     """With these settings changed. Pilots and impairments make an FTN link complex."""
     settings, kind = asdict(link) | dict(changes), type(link)
-    if isinstance(link, FtnLink) and (has_pilots or changes.keys() - asdict(link).keys()):
+    if kind is FtnLink and (has_pilots or changes.keys() - asdict(link).keys()):
         kind = ImpairedLink
     foreign = sorted(changes.keys() - {field.name for field in fields(kind)})
     require(not foreign, f"{listed(map(flag, foreign))} does not apply to {link}.")

@@ -14,6 +14,7 @@ from kan2c.ir.model import Model
 from kan2c.ir.staged import staged
 from kan2c.ir.tasks import Detector
 from kan2c.radio.ftn import FtnLink
+from kan2c.radio.impaired import ImpairedLink
 from kan2c.support.output import PathLike
 from kan2c.training.detector_data import Data, Examples
 from kan2c.training.recordings import read_recording
@@ -53,6 +54,10 @@ def train_detector(
     validation errors is kept. A staged model has `taps` and `skip_taps` instead. A capture of
     `samples` with its known `symbols` replaces the link. docs/training.md describes the recipes.
     """
+    require(
+        not isinstance(link, ImpairedLink),
+        "a detector is trained on the ideal link; compile it with `adaptive` for the impairments.",
+    )
     settings, on = _settings(link, options), choose_device(device)
     require((samples is None) == (symbols is None), "--samples and --symbols go together.")
     recording = read_recording(samples, symbols, format) if samples and symbols else None
