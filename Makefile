@@ -20,7 +20,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
-	missed=0; for each in radio firmware causal staged links coded fading peers shapes commands; do $(BIN)/python benchmarks/$$each.py || missed=1; done; exit $$missed
+	missed=0; for each in radio firmware causal staged trellis links coded codes peers shapes commands; do $(BIN)/python benchmarks/$$each.py || missed=1; done; exit $$missed
 
 papers: $(READY)
 	$(BIN)/python benchmarks/papers.py build/papers $(if $(RETRAIN),--retrain)

@@ -10,6 +10,7 @@ from targets import reached
 
 import kan2c
 from kan2c.radio import bcjr, equaliser
+from kan2c.radio.shortening import shortening
 from kan2c.radio.viterbi import Viterbi, viterbi
 from kan2c.toolchain.host import NATIVE_FLAGS
 
@@ -78,11 +79,11 @@ def received(compiled, samples, pilots):
 
 def costs(folders, scratch):
     compiled = folders["16qam", False]
-    library, rival = compiled.build(), viterbi(compiled.link, 4)
+    library, rival = compiled.build(), viterbi(compiled.link, 12)
     heard = compiled.link.transmit(np.random.default_rng(0), 12, 16384)[1]
     ours, theirs = (best_batch(each.detect, each.quantize(heard)) for each in (library, rival))
     print(f"16-QAM, ns a sample of a rail: {ours:.2f}, and {theirs:.1f} for Viterbi on 256 states")
-    scalar = Viterbi(compiled.link, 4, [*NATIVE_FLAGS, "-fno-tree-vectorize"])
+    scalar = Viterbi(shortening(compiled.link, 12, 4), [*NATIVE_FLAGS, "-fno-tree-vectorize"])
     print(f"  Viterbi, not vectorised: {best_batch(scalar.detect, scalar.quantize(heard)):.0f} ns")
     (point,) = kan2c.ber("viterbi", modulation="16qam", ebn0_db=[12], errors=ERRORS)
     print(f"  Viterbi at 12 dB: {point.bit_errors:,} errors in {point.bits:,} bits")

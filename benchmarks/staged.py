@@ -15,8 +15,6 @@ from kan2c.radio.viterbi import viterbi
 
 MODEL = MODELS / "ftn_staged.pt"
 SYMBOLS = {7: 3 * 10**7, 8: 6 * 10**7, 9: 10**8, 10: 4 * 10**8}
-# For tau 0.7: the taps of each stage, and the skip taps.
-DESIGNS = [([15, 9, 9], 1), ([21, *[7] * 10], 1), ([21, *[7] * 20], 1), ([31, *[21] * 7], 21)]
 
 
 def errors(*systems, ebn0_db, symbols, **channel):
@@ -28,7 +26,7 @@ def costs(compiled, folder):
     started = time.perf_counter()
     kan2c.train_detector(arch="staged")
     met = [reached("seconds to train", time.perf_counter() - started, at_most=60)]
-    library, rival = compiled.build(), viterbi(compiled.link, 3)
+    library, rival = compiled.build(), viterbi(compiled.link, 7, 3)
     heard = compiled.link.transmit(np.random.default_rng(0), 7, 16384)[1]
     ours = best_batch(library.detect, library.quantize(heard))
     theirs = best_batch(rival.detect, rival.quantize(heard))
@@ -63,31 +61,12 @@ def gain_errors(compiled):
         yield reached("the worse over the right", counts.max() / counts[0], at_most=limit)
 
 
-def frontier(folder):
-    link, symbols = kan2c.FtnLink(0.7), 5 * 10**7
-    (bcjr,) = errors("bcjr:7", ebn0_db=10, symbols=symbols, tau=0.7)
-    print(f"tau 0.7, 10 dB, {symbols:,} symbols; BCJR on 128 states: {bcjr} errors")
-    ratios = []
-    for taps, skip_taps in DESIGNS:
-        model = kan2c.train_detector(link=link, arch="staged", taps=taps, skip_taps=skip_taps)
-        compiled = kan2c.compile(model, folder / "design")
-        report, (count,) = compiled.report, errors(compiled, ebn0_db=10, symbols=symbols)
-        work = report["multiply_adds"] + len(taps) - 1
-        print(
-            f"  {len(taps)} stages, {skip_taps} skip taps, {report['precision']}: {count} errors",
-            end="",
-        )
-        print(f" in {work} multiply-adds and look-ups, of {report['operations']} operations")
-        ratios += [count / bcjr] * (work <= 300)
-    yield reached("the best over BCJR", min(ratios), at_most=2)
-
-
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         compiled = kan2c.compile(MODEL, folder / "host")
         met = [*costs(compiled, folder), *error_rates(compiled), *gain_errors(compiled)]
-        return 0 if all([*met, *frontier(folder)]) else 1
+        return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

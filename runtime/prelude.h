@@ -31,6 +31,8 @@
 
 #if defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8)
 #define KAN2C_UNROLL_ALWAYS _Pragma("GCC unroll 16")
+#define KAN2C_UNROLL_BY_4 _Pragma("GCC unroll 4")
 #else
 #define KAN2C_UNROLL_ALWAYS
+#define KAN2C_UNROLL_BY_4
 #endif

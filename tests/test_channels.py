@@ -90,20 +90,17 @@ def test_bcjr_gives_calibrated_posteriors(noise):
 
 
 def test_bcjr_equals_a_sum_over_all_sequences():
-    """Two certain runs pin the trellis at both ends of eight free symbols."""
-    link, memory, variance = FtnLink(), 3, FtnLink().noise_variance(2)
-    free = rng().normal(size=8)
-    samples = np.concatenate([np.full(20, 9.0), free, np.full(20, 9.0)]).astype(np.float32)
-    x = np.pad(list(itertools.product([1, -1], repeat=8)), [(0, 0), (20, 20)], constant_values=1)
-    interference = sum(
-        link.taps(np.array(lag)) * np.roll(x, lag, 1) for lag in range(1, memory + 1)
-    )
-    metric = (x * (samples - interference)).sum(axis=1) / variance
+    """Two certain runs pin twelve free symbols. The sum has the channel's whole response."""
+    link, variance = FtnLink(), FtnLink().noise_variance(2)
+    x = np.array(list(itertools.product([1, -1], repeat=12)))
+    samples = np.concatenate([np.full(60, 9.0), rng().normal(size=12), np.full(60, 9.0)])
+    x = np.pad(x, [(0, 0), (60, 60)], constant_values=1)
+    interference = x @ link.taps(np.arange(132) - np.arange(132)[:, None])
+    metric = (x * (samples - interference / 2)).sum(axis=1) / variance
     weights = np.exp(metric - metric.max())
-    expected = np.log(weights @ (x[:, 20:28] > 0) / (weights @ (x[:, 20:28] < 0)))
-    np.testing.assert_allclose(
-        bcjr.log_ratios(link, 2, samples, memory)[20:28], expected, atol=1e-4
-    )
+    expected = np.log(weights @ (x[:, 60:72] > 0) / (weights @ (x[:, 60:72] < 0)))
+    ratios = bcjr.log_ratios(link, 2, samples.astype(np.float32), 10)
+    np.testing.assert_allclose(ratios[60:72], expected, atol=0.05)
 
 
 @pytest.mark.parametrize(

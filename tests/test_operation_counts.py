@@ -12,6 +12,7 @@ import kan2c
 from kan2c.lower.float32 import lower
 from kan2c.program import spline_kernels
 from kan2c.program.program import AnyKernel, IntegerKernel
+from kan2c.program.trellis_kernels import BestPath, Smoother
 
 KINDS = {
     "adds": ["add", "sub"],
@@ -23,7 +24,7 @@ KINDS = {
 
 
 def test_the_network_has_every_kind_of_kernel():
-    kinds = {*get_args(AnyKernel)} - {*get_args(IntegerKernel)}
+    kinds = {*get_args(AnyKernel)} - {*get_args(IntegerKernel), BestPath, Smoother}
     kernels = lower(every_kernel()).kernels + lower(branching()).kernels + lower(swept()).kernels
     assert {type(kernel) for kernel in kernels} == kinds
     sparse = [kernel for kernel in kernels if isinstance(kernel, spline_kernels.Sparse)]

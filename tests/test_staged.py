@@ -119,5 +119,5 @@ def test_refusals(arguments, message):
 @pytest.mark.parametrize("link", [FtnLink(), FtnLink(0.7), FtnLink(noise="white")])
 def test_viterbi_is_nearly_bcjr(link):
     bits, samples = link.transmit(np.random.default_rng(0), 6, 1 << 17)
-    errors = (viterbi(link).decide(samples) != bits).sum()
+    errors = (viterbi(link, 6).decide(samples) != bits).sum()
     assert errors == pytest.approx(((bcjr.log_ratios(link, 6, samples) < 0) != bits).sum(), rel=0.1)

@@ -205,7 +205,8 @@ class _Decoder:
 
     def _stream(self, pieces: Iterator[np.ndarray], rails: int, soft: bool) -> Iterator[np.ndarray]:
         """Each piece follows a window's worth of the last, which is all that a state holds."""
-        history, delay = self._compiled.module.INPUTS - 1, self._compiled.module.DELAY
+        inputs, delay = self._compiled.module.INPUTS, self._compiled.module.DELAY
+        history = inputs + -inputs % 64  # a trellis is searched in blocks that divide this
         before, early = np.zeros((rails, history), np.float32), delay
         for piece in itertools.chain(pieces, [before.T[:delay]]):
             lines = np.hstack([before, self._scaled(np.ascontiguousarray(piece.T[:rails]))])

@@ -28,6 +28,7 @@ from kan2c.program.kernel import NARROW_OUTPUTS, STRIP_VECTORS
 from kan2c.program.kernels import Dense
 from kan2c.program.program import AnyKernel, Loop
 from kan2c.program.stream_kernels import Filter, Remember, Window
+from kan2c.program.trellis_kernels import BestPath, Smoother
 from kan2c.support.arrays import Int32
 from kan2c.toolchain.targets import Target
 
@@ -78,8 +79,10 @@ def _layout(kernel: AnyKernel, target: Target, lines: Lines, decides: bool) -> L
         case Loop():
             body = (layout(inner, target, lines, False) for inner in kernel.body.kernels)
             return c_layout.loop_layout(kernel, tuple(body))
-        case Standardise():
+        case Standardise() | Smoother():
             return Layout({}, "rows")
+        case BestPath():
+            return _best_path(kernel, decides)
     return c_layout.layout(kernel)
 
 
@@ -124,3 +127,21 @@ def _matrix(kernel: Matrix, target: Target) -> Layout:
         unrolled=unrolled,
         adds_rows=target.lanes == 1,
     )
+
+
+def _best_path(kernel: BestPath, decides: bool) -> Layout:
+    paths, (starts, ends) = kernel.paths, kernel.nodes.T
+    tables = {
+        "columns": paths.columns,
+        "slots": paths.slots % (paths.columns.shape[1] + 1),
+        "starts": starts,
+        "ends": ends,
+        "labels": paths.labels,
+        "copy_labels": paths.copy_labels,
+        "decided": np.array([section.bits for section in paths.sections])[paths.branches[:, 0]],
+    }
+    if decides:
+        tables["incoming"] = np.unique(ends, return_index=True)[1]
+    tables = {name: indices(values) for name, values in tables.items()}
+    tables |= {"offsets": kernel.offsets} if kernel.offsets.any() else {}
+    return Layout(tables, "rows", fuses_argmax=decides)

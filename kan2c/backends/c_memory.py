@@ -6,7 +6,9 @@ import numpy as np
 
 from kan2c.backends.c_lines import Lines
 from kan2c.errors import require
+from kan2c.program.kernel import Kernel
 from kan2c.program.program import Program
+from kan2c.program.trellis_kernels import BestPath, Smoother
 from kan2c.toolchain.targets import Target
 
 
@@ -52,10 +54,21 @@ class Limits:
 def frame_bytes(program: Program, target: Target) -> int:
     """Saved registers and spills, which are the more likely the less an instruction does."""
     loops = sum(max(kernel.x.width, kernel.width) > 1 for kernel in program.kernels)
-    return ((96 if target.has_dsp else 176) + 16 * max(1, loops)) * target.lanes
+    searching = max(map(_search_bytes, program.kernels))
+    return ((96 if target.has_dsp else 176) + 16 * max(1, loops) + searching) * target.lanes
+
+
+def _search_bytes(kernel: Kernel) -> int:
+    if isinstance(kernel, Smoother):
+        return 4 * (kernel.block * (kernel.states + 2) + kernel.margins + 2 * kernel.states)
+    if isinstance(kernel, BestPath):
+        return 4 * (len(kernel.paths.columns) * kernel.firsts[-1] + 2 * kernel.x.width)
+    return 0
 
 
 def state_bytes(program: Program, lines: Lines, target: Target) -> int:
     size, index = lines.entries * lines.entry.itemsize, 4 if target.lanes == 1 else 8
     size += lines.wait * program.channels * np.dtype(program.precision).itemsize
+    if last := program.smoother:
+        size += -size % index + index + 4 * (last.margins + (2 * target.lanes + 1) * last.block)
     return (size + -size % index + index * (2 if lines.wait else 1)) * program.task.streams

@@ -31,7 +31,8 @@ class CSource:
 
     def __init__(self, program: Program, name: str, target: Target) -> None:
         self._program, self._name, self._target, task = program, name, target, program.task
-        self._lines, last = plan_lines(program, target.lanes > 1), program.kernels[-1]
+        stepped = program.stepped
+        self._lines, last = plan_lines(stepped, target.lanes > 1), program.kernels[-1]
         self._layouts = [
             c_integer_layout.layout(k, target, self._lines, task.decision == "argmax" and k is last)
             for k in program.kernels
@@ -42,11 +43,13 @@ class CSource:
         self._wrapper_rows = min(128, max(1, _WRAPPER_BYTES // max(1, self._scores_bytes)))
         if target.lanes == 1:  # a stream's rows share the cost of a call
             self._wrapper_rows = _SCALAR_STREAM_ROWS if task.streams else 1
-        self._outlined = outlined(program)
-        self._single = plan_single(program, self._layouts)
+        if program.smoother and target.lanes > 1:  # enough for a block in each lane
+            self._wrapper_rows = target.lanes * program.smoother.block
+        self._outlined, layouts = outlined(stepped), self._layouts[: len(stepped.kernels)]
+        self._single = plan_single(stepped, layouts)
         conditions = {"defined(KAN2C_LOOKUP)": True, "KAN2C_LANES > 1": False}
         self._batches = {
-            condition: plan_batch(program, self._layouts, lookups)
+            condition: plan_batch(stepped, layouts, lookups)
             for condition, lookups in conditions.items()
             if target.lanes > 1
         }
@@ -55,7 +58,9 @@ class CSource:
         program, layouts, target = self._program, self._layouts, self._target
         written = [n for n in range(len(layouts)) if self._outlined.get(n, n) == n]
         tables = sum(layouts[number].table_bytes for number in written)
-        tables += 0 if program.codebook is None else program.codebook.nbytes
+        tables += (
+            0 if program.codebook is None else (program.encoder_tables or program.codebook).nbytes
+        )
         stack = max(plan.stack_bytes for plan in self._batches.values() or [self._single])
         stack += self._scores_bytes * self._wrapper_rows + frame_bytes(program, target)
         code = code_bytes(program, written, target, self.fuses_argmax)
@@ -73,7 +78,7 @@ class CSource:
         text = render(
             "c/source.c",
             runtime=runtime_text(family, bool(self._batches), "kan2c.h"),
-            program=program,
+            program=program.stepped,
             layouts=self._layouts,
             table=table,
             routines=[_function(routine, name) for routine, name in names.items()],
@@ -129,7 +134,7 @@ class CSource:
 
     def _skips(self) -> bool:
         """Whether a step that only fills the lines is worth a branch, which costs scalar code."""
-        kernels, histories = self._program.kernels, self._program.histories[1:]
+        kernels, histories = self._program.stepped.kernels, self._program.stepped.histories[1:]
         saved = operations(k for k, history in zip(kernels, histories, strict=True) if not history)
         return bool(self._batches) or 2 * saved.total() > operations(kernels).total()
 
@@ -139,7 +144,10 @@ class CSource:
         return render(
             f"c/{template}.{extension}",
             table=table,
-            program=self._program,
+            program=self._program.stepped,
+            smoother=self._program.smoother,
+            searches=self._target.lanes,
+            encoder=self._program.encoder_tables,
             block_rows=self._wrapper_rows,
             fused=self.fuses_argmax,
             c_type=c_type,

@@ -8,6 +8,7 @@ from kan2c.program.integer_kernels import Curves, Matrix, Pack
 from kan2c.program.kernel import Kernel
 from kan2c.program.program import Loop, Program
 from kan2c.program.stream_kernels import Window
+from kan2c.program.trellis_kernels import BestPath, Smoother
 from kan2c.support.templating import render
 
 _PRIMITIVES = {
@@ -25,6 +26,7 @@ _PRIMITIVES = {
     "to_exponent": "({}.view(np.uint32) << 23).view(np.float32)",
     "signed_mul": "{} * {}",
     "saturate": "{0}.clip(_I(-1 << {1} - 1), _I((1 << {1} - 1) - 1))",
+    "max": "np.maximum({}, {})",
     "shift_left": "{} << {}",
     "shift_right": "{} >> {}",
     "mask": "{} & {}",
@@ -39,7 +41,9 @@ def numpy_source(program: Program) -> str:
     used = "".join(kernels)
     widths = [program.channels, *map(_values_per_row, program.kernels)]
     fused = 0
-    if program.task.decision == "argmax" and _by_blas(program.kernels[-1]):
+    if program.task.decision == "argmax" and isinstance(program.kernels[-1], BestPath):
+        fused = _chunk_rows(widths)
+    elif program.task.decision == "argmax" and _by_blas(program.kernels[-1]):
         fused = _chunk_rows([*widths[:-1], _spread_width(program.kernels[-1])])
     context = {"table": _table, "program": program, "fused": fused, "codebook": program.codebook}
     template = program.task.template
@@ -104,6 +108,10 @@ def _values_per_row(kernel: Kernel) -> int:
     if isinstance(kernel, Loop):
         widths = [kernel.body.channels, *map(_values_per_row, kernel.body.kernels)]
         return len(kernel.patches) * max(widths)
+    if isinstance(kernel, BestPath):
+        return len(kernel.offsets) * len(kernel.paths.columns)
+    if isinstance(kernel, Smoother):
+        return kernel.margins + kernel.block
     width = len(kernel.columns) if isinstance(kernel, Pack | Window) else kernel.width
     return max(width, _spread_width(kernel))
 

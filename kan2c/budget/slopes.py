@@ -4,7 +4,7 @@ import numpy as np
 
 from kan2c.errors import require
 from kan2c.ir.network import Network
-from kan2c.ir.nodes import Body, Edges, Gather, Map, Sweep
+from kan2c.ir.nodes import Body, Edges, Gather, Map, Sweep, Trellis
 from kan2c.support.arrays import Float64
 
 _SLOPE_ROWS = 32
@@ -31,7 +31,7 @@ def importances(network: Network, seen: list[Float64], of_outputs: Float64) -> l
     return [total.clip(1e-60) for total in totals]
 
 
-def _squared_slopes(node: Body | Sweep, x: Float64, after: Float64) -> Float64:
+def _squared_slopes(node: Body | Sweep | Trellis, x: Float64, after: Float64) -> Float64:
     if isinstance(node, Sweep):
         by_position = after.reshape(len(node.patches), -1)
         each = _squared_slopes(node.body, node.some_rows(x), by_position.mean(axis=0))

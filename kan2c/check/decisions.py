@@ -10,6 +10,7 @@ from kan2c.budget.judges import budgets_by_level, extra_errors, rate_name
 from kan2c.check.checks import Check
 from kan2c.folders.compiled import Compiled
 from kan2c.ir.model import Model
+from kan2c.ir.nodes import Trellis
 from kan2c.ir.probes import on_grid
 from kan2c.radio.seeds import Purpose, level_key, stream
 from kan2c.support.arrays import differing_values
@@ -29,16 +30,21 @@ class _Tally(NamedTuple):
 def check_stream(
     model: Model, compiled: Compiled, builds: Iterable[Library], rows: np.ndarray
 ) -> Check:
-    """Each step gives the bits of `run` on its window, however the stream is cut."""
+    """Each step gives the bits of `run` on its window, however the stream is cut.
+
+    A trellis searches beyond each window, so there only the cuts must not matter.
+    """
     network, module, call = model.network, compiled.module, model.task.calls[-1]
     signal = model.task.signal(rows[: 2 * network.window + 300], network.channels)
     steps = np.pad(signal.reshape(len(signal), -1), [(network.window - 1, 0), (0, 0)])
-    expected = module.run(network.windows(steps)).ravel()
     state, own = module.init(), getattr(module, call)
+    recurses = isinstance(network.nodes[-1], Trellis) and model.task.recurses
+    expected = (own(signal) if recurses else module.run(network.windows(steps))).ravel()
     results = [own(signal), np.concatenate([own(x, state) for x in np.split(signal, [1, 9, 9])])]
     results += [getattr(build, call)(signal, piece) for build in builds for piece in _PIECES]
     differing = sum(differing_values(y.ravel(), expected) for y in results)
-    detail = f"{differing:,} values differ from their windows', on {len(signal):,} steps"
+    source = "one call's" if recurses else "their windows'"
+    detail = f"{differing:,} values differ from {source}, on {len(signal):,} steps"
     return Check("stream", not differing, f"{detail} in calls of several sizes")
 
 

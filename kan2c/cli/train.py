@@ -74,7 +74,7 @@ def train() -> None:
 @click.option("-k", "--k", type=int, help="Bits in a message, up to 16.  [default: 12]")
 @block_channel_options
 @click.option("--csi", is_flag=True, help="Give the decoder the channel's gains.")
-@click.option("--arch", type=click.Choice(["kan", "mlp"]), help="[default: kan]")
+@click.option("--arch", type=click.Choice(["kan", "mlp", "trellis"]), help="[default: kan]")
 @click.option(
     "--hidden",
     metavar="W[,W...]",
@@ -91,13 +91,16 @@ def ae(output: str, **options: Any) -> None:
 
 @train.command()
 @ftn_options
-@click.option("--arch", type=click.Choice(["kan", "mlp", "staged"]), help="[default: kan]")
+@click.option(
+    "--arch", type=click.Choice(["kan", "mlp", "staged", "trellis"]), help="[default: kan]"
+)
 @click.option(
     "--taps",
     metavar="N[,N...]",
     callback=numbers(int),
-    help="Of each stage, on the one before.  [default: by the channel, such as 15,9,9]",
+    help="Of each stage, or of the filter before a trellis.  [default: such as 15,9,9, or 25]",
 )
+@click.option("--states", type=int, help="Of a trellis: 4, 8 or 16.  [default: by tau]")
 @click.option("--skip-taps", type=int, help="Of each later stage, on the samples.  [default: 1]")
 @click.option(
     "--samples", metavar="CAPTURE", help="Train on a recording, not on the simulated channel."
@@ -122,7 +125,8 @@ def ftn(output: str, hidden: list[Any], grid: tuple[Any, ...], **options: Any) -
     shapes = list(itertools.product(hidden or [None], grid or [None])) if hidden or grid else None
     model = kan2c.train_detector(output, link, shapes=shapes, **given(options))
     for score in model.recipe["validation"]:
-        keys = {"mlp": ["hidden"], "staged": ["taps"]}.get(options["arch"], ["hidden", "grid"])
+        keys = [k for k in ("hidden", "grid", "states", "taps") if k in score]
+        keys = keys[:1] if options["arch"] == "mlp" else keys
         shape = ", ".join(f"{key} {score[key]}" for key in keys)
         click.echo(f"Validation, {shape}: {score['errors']:,} errors in {score['bits']:,} bits")
     if test := model.recipe.get("test"):

@@ -180,7 +180,8 @@ class Compilation:
         elif self.lowering == "score":  # these pieces were summed into the table
             stored = score.total if score else 0
         elif number == 0:
-            stored = inputs * self.model.network.inputs
+            tables = self.program.encoder_tables
+            stored = tables.values.size if tables else inputs * self.model.network.inputs
         facts = {
             "part": part,
             "inputs": inputs,

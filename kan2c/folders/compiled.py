@@ -175,8 +175,9 @@ class Compiled:
     def modem(self, kernel: Any) -> Modem:
         """What a link must know of it. `kernel` is its module, or a build."""
         window = self.report["inputs"] if self.task_kind.streams else 1
-        messages = np.arange(self.report["outputs"])
-        codebook = kernel.dequantize(kernel.encode(messages)) if self.task_kind.encodes else None
+        codebook = None
+        if self.link and self.task_kind.encodes:
+            codebook = kernel.dequantize(kernel.encode(np.arange(2**self.link.bits)))
         return Modem(window, self.report.get("delay", 0), codebook)
 
 

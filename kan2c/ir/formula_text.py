@@ -11,7 +11,7 @@ import sympy
 
 from kan2c.ir.functions import Function, X
 from kan2c.ir.network import Network
-from kan2c.ir.nodes import Body, Edges, Gather, Map, Node, Normalise, Reduce, Sweep
+from kan2c.ir.nodes import Body, Edges, Gather, Map, Node, Normalise, Reduce, Sweep, Trellis
 from kan2c.ir.terms import Formulas
 
 _SLOT = sympy.Symbol("SLOT")
@@ -77,7 +77,7 @@ def expression(network: Network, output: int = 0, held: bool = False) -> sympy.E
 
 
 def _output(
-    node: Body, column: int, read: Callable[[int], sympy.Expr], depth: int, held: bool
+    node: Body | Trellis, column: int, read: Callable[[int], sympy.Expr], depth: int, held: bool
 ) -> sympy.Expr:
     match node:
         case Edges():
@@ -94,6 +94,9 @@ def _output(
             x = _standardised(tuple(map(read, range(node.outputs))), epsilon)[column]
             scaled = sympy.Mul(gain[column], x, evaluate=False)
             return sympy.Add(scaled, bias[column], evaluate=False)
+        case Trellis(paths):  # spelled out, it would be a maximum over every path
+            metrics = map(read, np.unique(paths.columns).tolist())
+            return sympy.Function(f"best_path_ratio_{column}")(*metrics)
         case _:
             assert_never(node)
 
@@ -238,6 +241,9 @@ def _right_sides(node: Node, depth: int, inputs: list[str], latex: bool) -> list
                 _sum([f"{_number(g, latex, 7)}{times}{call}({x}{rest}", _number(b, latex, 7)])
                 for x, g, b in zip(inputs, gain, bias, strict=True)
             ]
+        case Trellis():
+            call = r"\operatorname{ratio}" if latex else "best_path_ratio"
+            return [f"{call}({bit}; {inputs[0]}, ..., {inputs[-1]})" for bit in range(node.outputs)]
         case _:
             assert_never(node)
 

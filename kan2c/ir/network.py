@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kan2c.errors import Kan2cError, require
-from kan2c.ir.nodes import Body, Edges, Gather, Node, Reduce, Sweep, body_of
+from kan2c.ir.nodes import Body, Edges, Gather, Node, Reduce, Sweep, Trellis, body_of
 from kan2c.ir.shapes import ranged
 from kan2c.support import limits
 from kan2c.support.arrays import Float64, Indices
@@ -87,12 +87,18 @@ class Network:
     def shape(self) -> list[int]:
         """Node counts as pykan gives them. Stages that run along a window are left out."""
         widths = [self.inputs]
+        if isinstance(last := self.nodes[-1], Trellis):
+            return [self.inputs, self.widths[last.sources[0]], last.outputs]
         for node, history in zip(self.nodes, self.histories[1:], strict=True):
             if isinstance(body_of(node), Reduce) and not history and len(widths) > 1:
                 widths[-1] = node.outputs
             elif isinstance(body_of(node), Edges) and not history:
                 widths.append(node.outputs)
         return widths
+
+    @property
+    def classes(self) -> int:
+        return 2**self.outputs if isinstance(self.nodes[-1], Trellis) else self.outputs
 
     def readers(self, value: int) -> list[Node]:
         return [node for node in self.nodes if value in node.sources]
@@ -212,8 +218,15 @@ class Network:
         return np.vstack(results)
 
     def classify(self, x: np.ndarray) -> Indices:
-        """The first of each row's largest outputs, where NaN never wins; in constant memory."""
+        """The first of each row's largest outputs, where NaN never wins; in constant memory.
+
+        After a trellis, it is the best path's message.
+        """
         parts = np.split(x, range(256, len(x), 256))
+        if isinstance(last := self.nodes[-1], Trellis):
+            front = replace(self, nodes=self.nodes[: last.sources[0]]) if last.sources[0] else None
+            metrics = (front.evaluate(part) if front else part for part in parts)
+            return np.concatenate([*map(last.paths.messages, metrics)])
         return np.concatenate([np.fmax(self.evaluate(p), -np.inf).argmax(axis=1) for p in parts])
 
     def __str__(self) -> str:

@@ -11,6 +11,7 @@ from kan2c.ir.functions import ACTIVATIONS, Function, X, is_plain
 from kan2c.ir.piecewise import Piecewise
 from kan2c.ir.shapes import indexed, ranged, shaped, within
 from kan2c.ir.terms import Features, Formulas, Splines, Term
+from kan2c.ir.trellis import Paths
 from kan2c.support.arrays import Float64, Indices
 
 _SWEPT_VALUES = 1 << 21
@@ -262,6 +263,30 @@ class Normalise(_Node):
         return "layer norm"
 
 
+@dataclass(frozen=True, eq=False)
+class Trellis(_Node):
+    """Its inputs are metrics of branches. It gives the max-log ratio of each bit of a path."""
+
+    paths: Paths
+
+    @property
+    def outputs(self) -> int:
+        return self.paths.bits
+
+    def check(self, width: int) -> None:
+        require(isinstance(self.paths, Paths), "its paths are of no known kind.")
+        self.paths.check(width)
+
+    def evaluate(self, x: Float64) -> Float64:
+        return self.paths.ratios(x)
+
+    def describe(self) -> str:
+        sections, copies = self.paths.sections, len(self.paths.columns)
+        states = max(len(section.incoming) for section in sections)
+        text = f"a trellis of {len(sections)} sections and {states} states"
+        return text + f", in {copies} copies" * (copies > 1)
+
+
 Body = Edges | Map | Reduce | Normalise
 
 
@@ -302,8 +327,8 @@ class Sweep(_Node):
         return f"{self.body.describe()}; from {sizes} at {len(self.patches):,} positions"
 
 
-Node = Gather | Body | Sweep
+Node = Gather | Body | Sweep | Trellis
 
 
-def body_of(node: Node) -> Gather | Body:
+def body_of(node: Node) -> Gather | Body | Trellis:
     return node.body if isinstance(node, Sweep) else node

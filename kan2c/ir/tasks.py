@@ -28,6 +28,7 @@ class Task:
     unit: ClassVar[str] = "rows"
     streams: ClassVar[bool] = False
     encodes: ClassVar[bool] = False
+    recurses: ClassVar[bool] = False  # its last node may be a trellis that runs along the stream
     usage: ClassVar[tuple[str, str]] = (
         "{m}_input_t x[{inputs}]; {m}_output_t y[{outputs}]; {m}_run(x, y);",
         "y = {m}.run(x)",
@@ -124,7 +125,7 @@ class Detector(Stream):
     bits: int = 1  # in a symbol of one rail
 
     name, template, unit = "detector", "detector", "symbols"
-    calls = ("detect", "detect_soft")
+    calls, recurses = ("detect", "detect_soft"), True
     usage = (
         "{m}_state_t state; {m}_init(&state); {m}_detect(&state, samples, bits, count);",
         "bits = {m}.detect(samples)",

@@ -33,6 +33,7 @@ class Builder:
         self.kernels: list[AnyKernel] = []
         self.owners: list[int] = []
         self.node = 0  # that new kernels belong to
+        self.ends_detector = False  # that node does
         self._made: dict[object, Vector] = {}
 
     def append(self, kernel: AnyKernel) -> Vector:

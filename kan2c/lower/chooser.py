@@ -20,6 +20,7 @@ from kan2c.budget.inputs import Inputs
 from kan2c.budget.judges import Behaviour, Outcome
 from kan2c.errors import Kan2cError
 from kan2c.folders.compiled import load_module
+from kan2c.ir.nodes import Trellis
 from kan2c.lower.calibration import Calibration, calibrations
 from kan2c.lower.integer.forms import Form, Forms
 from kan2c.lower.integer.lowering import lower
@@ -57,10 +58,12 @@ def choose(inputs: Inputs, settings: Settings) -> Choice | None:
     If nothing holds within the limits, the result is the smallest program that holds.
     """
     model, precision, budget = inputs.model, settings.precision, settings.budget
-    precisions = [precision] if precision else INTEGERS
+    # A trellis is most of its program's work, so rougher metrics would save little.
+    searches_paths = any(isinstance(node, Trellis) for node in model.network.nodes)
+    precisions = [precision] if precision else INTEGERS[searches_paths:]
     default = judges.CHANGED if model.task.decision else _PEAK_ERROR[precisions[-1]]
     allowed = budget or (judges.EXTRA_ERRORS if model.link else default)
-    shares = [1.0] if budget or model.link else _AIMS
+    shares = [1.0] if budget or (model.link and not searches_paths) else _AIMS
     tried: list[Choice] = []
     searches = functools.cache(lambda calibration: _Search(calibration, allowed, settings))
     rounds = [(False, share) for share in shares] + [(True, 1.0)] * bool(settings.limits)

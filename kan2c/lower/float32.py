@@ -9,7 +9,7 @@ from kan2c.errors import Kan2cError
 from kan2c.ir.functions import ACTIVATIONS, SYMBOLIC
 from kan2c.ir.model import Model
 from kan2c.ir.network import Network
-from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce, Sweep
+from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce, Sweep, Trellis
 from kan2c.ir.pieces import Pieces
 from kan2c.ir.piecewise import Piecewise
 from kan2c.ir.terms import Features, Formulas, Splines, Term
@@ -25,15 +25,17 @@ from kan2c.lower.features import (
 )
 from kan2c.lower.filters import filter_weights, fold_taps, make_filter
 from kan2c.lower.splines import is_sparse, spline_kernel
+from kan2c.lower.trellises import plan_search
 from kan2c.program import routines
 from kan2c.program.kernel import NARROW_OUTPUTS, Vector
-from kan2c.program.kernels import Columnwise, Combine, Dense, EdgeList, Family, LayerNorm
+from kan2c.program.kernels import Columnwise, Combine, Dense, EdgeList, Family, Join, LayerNorm
 from kan2c.program.program import Program
 from kan2c.program.segments import (
     Segments,
     rounded_up,
 )
 from kan2c.program.spline_kernels import BaseTerm, Sparse
+from kan2c.program.trellis_kernels import BOUNDED
 from kan2c.support import limits
 from kan2c.support.arrays import Float32, single
 
@@ -49,6 +51,7 @@ def lower(model: Model, literal: bool = False) -> Program:
     values = [places_in(builder.vectors[0])]
     with np.errstate(all="ignore"):
         for builder.node, node in enumerate(model.network.nodes):
+            builder.ends_detector = node is model.network.nodes[-1] and model.task.recurses
             values.append(builder.lowered(node, [values[source] for source in node.sources]))
     if not all(np.isfinite(each).all() for k in builder.kernels for each in k.constants()):
         raise Kan2cError(
@@ -114,6 +117,10 @@ class _Builder(Builder):
             case Normalise(gain, bias, epsilon):
                 parameters = single(np.column_stack([gain, bias]))
                 y = self.append(LayerNorm(self.picked(x), parameters, float(np.float32(epsilon))))
+            case Trellis(paths):
+                search = plan_search(paths, x, self.ends_detector)
+                y = self.append(Join(self.picked(search.places), (), (BOUNDED,)))
+                y = self.append(search.kernel(y, single(paths.offsets) + 0))
             case _:
                 assert_never(node)
         return places_in(y)

@@ -24,7 +24,9 @@ _GEARS_DB = (-4.5, -7)
 _SAMPLES, _FEWEST_ERRORS = 1 << 17, 60
 _LONGEST_PULSE = 24  # lags on either side
 _FADED = 0.2  # of the signal's power
-_DAMPING = 0.04  # of the solver, for where the signal's spectrum is empty
+# The weakest part of the signal's spectrum, and the solver's damping there. Where part of the band
+# is empty, few pilots would send the taps astray.
+_DAMPING = (0, 0.13), (0.3, 0.04)
 
 
 class _Level(NamedTuple):
@@ -71,7 +73,7 @@ def design_receiver(program: Program, link: FtnLink, ebn0_db: float, adaptive: b
         round(first.residual * unit**2),
         ratio_shift,
         scale_shift,
-        _front_end(link, ebn0_db, unit, heard_shift) if adaptive else None,
+        _front_end(link, ebn0_db, unit, heard_shift, kernel.DELAY) if adaptive else None,
     )
 
 
@@ -123,10 +125,13 @@ def _best_scale(margins: Float64) -> float:
     return max(scale, 0)
 
 
-def _front_end(link: FtnLink, ebn0_db: float, unit: float, heard_shift: int) -> FrontEnd:
+def _front_end(
+    link: FtnLink, ebn0_db: float, unit: float, heard_shift: int, delay: int
+) -> FrontEnd:
     taps, levels = link.taps(np.arange(-64, 65)), link.constellation.levels
     mixing = scipy.linalg.toeplitz(link.taps(np.arange(2 * _reach(link) + 1)))
-    solver = np.linalg.inv(mixing + _DAMPING * np.eye(len(mixing)))
+    damping = np.interp(np.linalg.eigvalsh(mixing)[0], *_DAMPING)
+    solver = np.linalg.inv(mixing + damping * np.eye(len(mixing)))
     # Gaussian noise adds nothing to I^2 - Q^2, or to the real part of the fourth power.
     square = (unit / 8) ** 2 / 128
     carriers = taps @ taps * square, 2 * (3 - np.mean(levels**4)) * (taps**4).sum() * square**2
@@ -136,6 +141,7 @@ def _front_end(link: FtnLink, ebn0_db: float, unit: float, heard_shift: int) -> 
         whole(solver * 2**10),
         round(link.constellation.step / unit * 2**38),
         (round(Receiver.BLOCK * carriers[0]), round(Receiver.BLOCK * carriers[1])),
+        int(delay > Receiver.BLOCK),
         tuple(round(link.noise_variance(ebn0_db + n) * Receiver.NOISE_ONE) for n in _GEARS_DB),
         round(Receiver.BLOCK * 128 * carriers[0] * _FADED),
         round(min(link.noise_variance(ebn0_db + _LOCK_OFFSET_DB), 1) * unit**2),

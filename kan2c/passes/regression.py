@@ -14,7 +14,7 @@ from kan2c.errors import require
 from kan2c.ir.functions import SYMBOLIC, Function
 from kan2c.ir.model import Model
 from kan2c.ir.network import Network
-from kan2c.ir.nodes import Body, Edges, Gather, body_of
+from kan2c.ir.nodes import Body, Edges, Map, body_of
 from kan2c.ir.rewrites import round_to_float32
 from kan2c.ir.terms import Formulas
 from kan2c.passes.pruning import without_common_term
@@ -167,7 +167,7 @@ def _candidates(
         kept, formulas, errors = _fitted(layer, x, library, search)
         harm = errors * np.sqrt(slopes[number + 1].reshape(-1, layer.outputs).sum(axis=0))
         body = body_of(network.nodes[number])
-        assert not isinstance(body, Gather)
+        assert isinstance(body, Edges | Map)
         candidates[number] = _Candidate(body, kept, formulas, harm)
     return candidates
 

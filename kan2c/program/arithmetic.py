@@ -29,6 +29,7 @@ PRIMITIVES = {
     "to_exponent": "bitwise",
     # On integers, beside add, sub and mul.
     "signed_mul": "multiplies",
+    "max": "compares",
     "saturate": "compares",
     "shift_left": "bitwise",
     "shift_right": "bitwise",

@@ -13,13 +13,14 @@ from kan2c.program.kernel import STRIP_VECTORS
 from kan2c.program.program import AnyKernel, Loop, Program
 from kan2c.program.spline_kernels import Basis, Polynomials, Sparse
 from kan2c.program.stream_kernels import Filter, Remember, Window
+from kan2c.program.trellis_kernels import BestPath, Smoother
 from kan2c.toolchain.targets import SHORTS, Product, Target
 
 _LOCATING = 20  # instructions to place an input in its segment
 _LISTING = 6  # to find an edge's sum, and load and store it
 
 # How many times a row runs each routine, or does a bare operation of each named kind.
-type _Work = list[tuple[int, Routine | str]]
+type _Work = list[tuple[float, Routine | str]]
 
 
 class Cost(NamedTuple):
@@ -93,6 +94,14 @@ def cost(kernel: AnyKernel) -> Cost:
         case Filter():
             taps = len(kernel.taps)
             return Cost([(taps, kernel.tap), (kernel.edges - taps, "adds")], taps, 1, 4 * taps)
+        case BestPath():  # its decision; the ratios take about ten times as much
+            return Cost([(len(kernel.paths.columns), kernel.forward)], loops=18, steps=5 * inputs)
+        case Smoother():
+            work = [
+                (1 + kernel.before / kernel.block, kernel.forward),
+                (1 + kernel.after / kernel.block, kernel.backward),
+            ]
+            return Cost([*work, (1, kernel.ratio)], loops=18, steps=17 * kernel.states)
         case _:
             assert_never(kernel)
 
@@ -125,7 +134,7 @@ def _operations(work: _Work) -> Counter[str]:
     total: Counter[str] = Counter()
     for count, part in work:
         each = Counter([part]) if isinstance(part, str) else part.operations()
-        total += Counter({kind: count * n for kind, n in each.items()})
+        total += Counter({kind: math.ceil(count * n) for kind, n in each.items()})
     return total
 
 
@@ -157,7 +166,8 @@ def code_bytes(program: Program, written: list[int], target: Target, fuses_argma
 
     total = sum(size(program.kernels[number]) for number in written)
     total += (len(program.kernels) - len(written)) * prices.loop
-    total += (total + size(program.kernels[-1], 1)) * fuses_argmax
+    again = size(last := program.kernels[-1], 1) * (-1 if isinstance(last, BestPath) else 1)
+    total += (total + again) * fuses_argmax
     loops = 1 + 10 * program.task.streams + 4 * (program.task.decision == "argmax")
     return round(total + loops * prices.loop + prices.float_library * (not program.reads))
 

@@ -2,18 +2,20 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kan2c.errors import require
 from kan2c.ir.tasks import Classifier, Task
 from kan2c.program import kernels as plain
+from kan2c.program.codebook import Factored, factored
 from kan2c.program.integer_kernels import Curves, Lookup, Matrix, Pack, Shapes, Standardise
 from kan2c.program.kernel import Kernel, Vector
 from kan2c.program.receiver import Receiver
 from kan2c.program.spline_kernels import Basis, Polynomials, Sparse
 from kan2c.program.stream_kernels import Filter, Remember, Window
+from kan2c.program.trellis_kernels import BestPath, Smoother
 from kan2c.support.arrays import Float32, Float64, Indices, Int32
 
 _Simple = plain.Select | plain.Join | plain.Columnwise | plain.Expand | plain.Combine
@@ -44,7 +46,7 @@ class Loop(Kernel):
         return [self.x]
 
 
-AnyKernel = PlainKernel | IntegerKernel | Remember | Window | Filter | Loop
+AnyKernel = PlainKernel | IntegerKernel | Remember | Window | Filter | Loop | BestPath | Smoother
 
 
 def unrolled(kernels: Iterable[AnyKernel]) -> Iterator[tuple[int, AnyKernel]]:
@@ -133,6 +135,26 @@ class Program:
             return None
         codebook = np.rint(codebook / self.reads.scale) if self.reads else codebook
         return codebook.astype(self.precision)
+
+    @functools.cached_property
+    def encoder_tables(self) -> Factored | None:
+        """The codebook as small tables, where it follows the decoder's trellis."""
+        last = self.kernels[-1]
+        if self.codebook is None or not isinstance(last, BestPath):
+            return None
+        return factored(self.codebook, last.paths)
+
+    @property
+    def smoother(self) -> Smoother | None:
+        return last if isinstance(last := self.kernels[-1], Smoother) else None
+
+    @functools.cached_property
+    def stepped(self) -> Program:
+        """What is computed step by step: all of it, or the metrics for its smoother."""
+        if not (last := self.smoother):
+            return self
+        window = self.window - last.margins - (last.block - 1)
+        return replace(self, window=window, kernels=self.kernels[:-1], owners=self.owners[:-1])
 
     @property
     def threshold(self) -> float | None:

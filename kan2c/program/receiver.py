@@ -23,6 +23,7 @@ class FrontEnd:
     solver: Int32  # (taps, taps) in Q10: from correlations with the symbols to errors of taps
     correlation_scale: int  # a product of a residual and a symbol, in Q38
     carriers: tuple[int, int]  # what a block's lock statistic should be, on one rail and on two
+    first_gear: int  # 1 halves the phase loop's bandwidth, for a detector with a long delay
     gears: tuple[int, ...]  # above each of these noise variances, the phase loop is half as wide
     faded_power: int  # of a block on one rail; below it, nothing is tracked
     noisiest: int  # the largest residual of pilots that counts as a lock

@@ -1,4 +1,4 @@
-"""The BCJR detector for FTN, with Ungerboeck's metric, vectorised over pieces of the stream."""
+"""The BCJR detector for FTN, on a shortened channel, vectorised over pieces of the stream."""
 
 from typing import TYPE_CHECKING
 
@@ -7,6 +7,7 @@ import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kan2c.radio.link import wrapped
+from kan2c.radio.shortening import shortening
 from kan2c.support.arrays import Float32, Float64
 
 if TYPE_CHECKING:
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
 _PIECE, _WARM_UP = 256, 32  # symbols that a lane decides, and reads on each side of them
 _VALUES_PER_STEP = 1 << 14  # states times lanes
 _FILTER_REACH = 64
-# Probabilities would leave float64's range if the detector assumed less noise than this.
-_HIGHEST_EBN0_DB = 16.0
 
 
 def _correlation(link: FtnLink) -> Float64:
@@ -42,31 +41,12 @@ def default_memory(link: FtnLink) -> int:
     return int(np.clip(reach(link), 1, most_memory(link)))
 
 
-def matched(link: FtnLink, samples: Float32) -> Float32:
-    """After the filter that matches the noise."""
-    if link.noise == "coloured":
-        return samples
-    taps = link.taps(np.arange(-_FILTER_REACH, _FILTER_REACH + 1)).astype(np.float32)
-    return np.correlate(wrapped(samples, _FILTER_REACH, _FILTER_REACH), taps)
-
-
-def interference(link: FtnLink, memory: int) -> Float64:
-    """From each state, which is the last `memory` labels with the newest lowest."""
-    levels = link.constellation.levels
-    labels = np.arange(len(levels) ** memory)[:, None] >> link.bits * np.arange(memory)
-    return np.asarray(levels[labels % len(levels)] @ _correlation(link)[1 : memory + 1])
-
-
-def energies(link: FtnLink) -> Float64:
-    """Of each level's pulse."""
-    return np.asarray(link.constellation.levels**2 * _correlation(link)[0])
-
-
 def log_ratios(link: FtnLink, ebn0_db: float, samples: Float32, memory: int = 0) -> Float32:
     """log P(bit 0) / P(bit 1) for a block from `link.transmit`, on 2^memory states."""
     count, memory = len(samples), memory or default_memory(link)
-    precision = 1 / link.noise_variance(min(ebn0_db, _HIGHEST_EBN0_DB))
-    samples, terms = matched(link, samples), interference(link, memory) * precision
+    design = shortening(link, ebn0_db, memory)
+    precision = 1 / design.variance
+    samples, terms = design.filtered(samples), design.interference * precision
     before, bit = np.divmod(np.arange(2 << memory), 2)
     after = (2 * before + bit) % 2**memory
     branches = scipy.sparse.csr_array((np.exp((2 * bit - 1) * terms[before]), (after, before)))

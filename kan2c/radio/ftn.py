@@ -154,7 +154,7 @@ class _Baseline(System):
 
     def decide(self, signal: Float32, ebn0_db: float) -> Bits:
         if self.name == "viterbi":
-            return viterbi(self.link, self.memory).decide(signal)
+            return viterbi(self.link, ebn0_db, self.memory).decide(signal)
         if self.name == "bcjr":
             return (bcjr.log_ratios(self.link, ebn0_db, signal, self.memory) < 0).view(np.uint8)
         if self.name == "mmse":

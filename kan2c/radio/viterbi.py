@@ -10,6 +10,7 @@ import numpy as np
 
 from kan2c.radio import bcjr
 from kan2c.radio.link import wrapped
+from kan2c.radio.shortening import Shortening, shortening
 from kan2c.support.arrays import Bits, Float32
 from kan2c.support.templating import render
 from kan2c.toolchain.host import NATIVE_FLAGS, load_library
@@ -22,9 +23,11 @@ _WARM_UP = 64
 
 
 class Viterbi:
-    def __init__(self, link: FtnLink, memory: int, flags: Sequence[str] = NATIVE_FLAGS) -> None:
-        self._link = link
-        text, self._delay, self._one = (_binary if link.bits == 1 else _qam)(link, memory)
+    """The C is the trellis alone. `decide` runs the shortening filter before it, in NumPy."""
+
+    def __init__(self, design: Shortening, flags: Sequence[str] = NATIVE_FLAGS) -> None:
+        self._design, self._link = design, design.link
+        text, self._delay, self._one = (_binary if design.link.bits == 1 else _qam)(design)
         with tempfile.TemporaryDirectory(prefix="kan2c-") as folder:
             source = Path(folder, "viterbi.c")
             source.write_text(text)
@@ -44,15 +47,16 @@ class Viterbi:
 
     def decide(self, samples: Float32) -> Bits:
         """A block from `link.transmit`."""
-        line = wrapped(bcjr.matched(self._link, samples), _WARM_UP, self._delay + 8)
+        line = wrapped(self._design.filtered(samples), _WARM_UP, self._delay + 8)
         labels = self.detect(self.quantize(line))[_WARM_UP + self._delay :][: len(samples)]
         return labels if self._link.bits == 1 else self._link.constellation.labels[labels]
 
 
-def _binary(link: FtnLink, memory: int) -> tuple[str, int, int]:
+def _binary(design: Shortening) -> tuple[str, int, int]:
     """Its C, its delay, and the sample that stands for 1."""
-    path_bits = 23 if memory <= 4 else 44  # with a short path, each constant fits an instruction
-    interference = np.rint(bcjr.interference(link, memory) * _ONE).astype(int).tolist()
+    # With a short path, each constant fits an instruction.
+    path_bits = 23 if bcjr.reach(design.link) <= 4 and len(design.target) <= 5 else 44
+    interference = np.rint(design.interference * _ONE).astype(int).tolist()
     return (
         render("c/viterbi.c", interference=interference, path_bits=path_bits),
         path_bits - 8,
@@ -60,10 +64,12 @@ def _binary(link: FtnLink, memory: int) -> tuple[str, int, int]:
     )
 
 
-def _qam(link: FtnLink, memory: int) -> tuple[str, int, int]:
+def _qam(design: Shortening) -> tuple[str, int, int]:
     """A metric's unit is a sample's times the constellation's step."""
-    modulation, delay, one = link.constellation, 32, 4 * _ONE
-    terms = np.outer(bcjr.interference(link, memory), modulation.levels) + bcjr.energies(link) / 2
+    modulation, delay, one = design.link.constellation, 32, 4 * _ONE
+    terms = (
+        design.interference[:, None] + design.target[0] * modulation.levels / 2
+    ) * modulation.levels
     amplitudes, branches = (
         np.rint(values / modulation.step).astype(int)
         for values in (modulation.levels, -terms * one)
@@ -75,6 +81,6 @@ def _qam(link: FtnLink, memory: int) -> tuple[str, int, int]:
     )
 
 
-@functools.cache
-def viterbi(link: FtnLink, memory: int = 0) -> Viterbi:
-    return Viterbi(link, memory or bcjr.default_memory(link))
+@functools.lru_cache(maxsize=16)
+def viterbi(link: FtnLink, ebn0_db: float, memory: int = 0) -> Viterbi:
+    return Viterbi(shortening(link, ebn0_db, memory or bcjr.default_memory(link)))

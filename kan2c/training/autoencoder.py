@@ -19,12 +19,15 @@ from kan2c.ir.rewrites import fold_affine, round_to_float32
 from kan2c.ir.tasks import Autoencoder
 from kan2c.radio.blocks import BlockLink
 from kan2c.radio.seeds import Purpose, stream
+from kan2c.support.output import PathLike
 from kan2c.training.codebook import Codebook, normalised
 from kan2c.training.run import Run, Stage
 from kan2c.training.settings import Settings, TrainingOptions, check_size, choose_device, seeded
 from kan2c.training.stack import Stack
+from kan2c.training.trellis_code import TrellisCode
 
 _VALIDATION_BATCHES = 16
+_TRELLIS_STARTS = 6  # the bound has many local minima
 _LARGEST_GAIN = 25  # of power; Rayleigh fading passes it once in 1e11
 
 
@@ -83,6 +86,9 @@ def train_autoencoder(
     KAN and 150 for an MLP. docs/training.md describes the recipes.
     """
     require(options.get("arch") != "staged", "only a detector can be staged.")
+    if options.get("arch") == "trellis":
+        require(hidden is None, "a code on a trellis has no hidden layers.")
+        return _train_on_trellis(output, link, choose_device(device), progress, overwrite, options)
     hidden = list(hidden if hidden is not None else [150] * (options.get("arch") == "mlp"))
     paper = options.get("recipe") == "paper"
     # A designed code can be installed only in layers that are wide enough to carry it.
@@ -114,6 +120,37 @@ def train_autoencoder(
         pair.decoder.export(),
         f"kan2c {settings.arch.upper()}",
         task=Autoencoder(round_to_float32(encoder)),
+        link=link,
+        operating_point_db=settings.operating_point_db,
+        recipe=recipe,
+    )
+    return run.finish(model)
+
+
+def _train_on_trellis(
+    output: PathLike | None,
+    link: BlockLink,
+    device: torch.device,
+    progress: bool,
+    overwrite: bool,
+    options: TrainingOptions,
+) -> Model:
+    require((link.n, link.k) == (24, 12), "the trellis is the Golay code's, so n is 24 and k 12.")
+    settings = Settings(800, 48, 0.05, 0, link.operating_point_db).without_splines(options)
+    recipe = asdict(settings)
+    run = Run(None if output is None else Path(output), recipe | asdict(link), progress, overwrite)
+    with seeded(settings.seed):
+        sizes = settings.operating_point_db, settings.batch, settings.seed
+        codes = [TrellisCode(link, *sizes).to(device) for _ in range(_TRELLIS_STARTS)]
+    for number, code in enumerate(codes, 1):
+        schedule = settings.steps, settings.learning_rate, True
+        run.optimise(Stage(f"start {number} of {len(codes)}", code, code.loss, *schedule))
+    with torch.no_grad():
+        encoder, decoder = min(codes, key=lambda c: float(c.bound(np.arange(0, 4096, 5)))).export()
+    model = Model(
+        decoder,
+        "kan2c trellis",
+        task=Autoencoder(encoder),
         link=link,
         operating_point_db=settings.operating_point_db,
         recipe=recipe,

@@ -22,9 +22,12 @@ from kan2c.training.run import Run, Stage
 from kan2c.training.settings import Settings, TrainingOptions, check_size, choose_device, seeded
 from kan2c.training.stack import Stack
 from kan2c.training.staged import StagedModule, default_taps, demappers, starting_point
+from kan2c.training.trellis_detector import TrellisModule, default_shape
 
 Shape = tuple[Sequence[int] | None, int | None]  # hidden widths and grid; None for the default
+type _Module = Stack | StagedModule | TrellisModule
 
+_LIBRARIES = {"kan": "KAN", "mlp": "MLP", "staged": "staged KAN", "trellis": "trellis"}
 _PAPER_SWEEP: dict[str, list[Shape]] = {
     "kan": [([4], 5), ([8], 3)],
     "mlp": [([width], None) for width in (8, 16, 32, 64, 128, 256)],
@@ -40,6 +43,7 @@ def train_detector(
     window: int | None = None,
     taps: Sequence[int] | None = None,
     skip_taps: int | None = None,
+    states: int | None = None,
     samples: PathLike | None = None,
     symbols: PathLike | None = None,
     format: str | None = None,
@@ -51,8 +55,9 @@ def train_detector(
     """Train, and save to `output` if it is given; the same call then resumes an interrupted run.
 
     Each of `shapes` is (hidden widths, grid). All are trained, and the one with the fewest
-    validation errors is kept. A staged model has `taps` and `skip_taps` instead. A capture of
-    `samples` with its known `symbols` replaces the link. docs/training.md describes the recipes.
+    validation errors is kept. A staged model has `taps` and `skip_taps` instead, and a trellis
+    `taps` and `states`. A capture of `samples` with its known `symbols` replaces the link.
+    docs/training.md describes the recipes.
     """
     require(
         not isinstance(link, ImpairedLink),
@@ -63,6 +68,7 @@ def train_detector(
     recording = read_recording(samples, symbols, format) if samples and symbols else None
     require(link.bits == 1 or settings.arch == "staged", "QAM needs --arch staged.")
     require(link.bits == 1 or not recording, "training on a recording is for BPSK and QPSK.")
+    require(states is None or settings.arch == "trellis", "--states needs --arch trellis.")
     if settings.arch == "staged":
         require(
             not (shapes or window), "a staged model has --taps, not widths, a grid or a window."
@@ -71,6 +77,13 @@ def train_detector(
         start = starting_point(link, settings.operating_point_db, taps, skip_taps)
         candidates: list[dict[str, Any]]
         window, candidates = staged(start).inputs, [{"taps": taps, "skip_taps": skip_taps}]
+    elif settings.arch == "trellis":
+        is_plain = not (shapes or window or skip_taps) and len(taps or [0]) == 1
+        require(is_plain, "a trellis model has --states, and one number of --taps.")
+        usual_states, usual_taps = default_shape(link)
+        sizes = {"states": states or usual_states, "taps": taps[0] if taps else usual_taps}
+        trellis = TrellisModule(link, settings.operating_point_db, **sizes)
+        window, candidates = trellis.window, [sizes]
     else:
         require(not (taps or skip_taps), "--taps and --skip-taps need --arch staged.")
         window = 65 if window is None else window
@@ -82,11 +95,13 @@ def train_detector(
     data, stacks = Data(link, recording, window, settings, on), []
     for shape in candidates:
         with seeded(settings.seed):
-            stack: Stack | StagedModule
+            stack: _Module
             if settings.arch == "staged":
                 curves = demappers(link, settings.operating_point_db)
                 stack = StagedModule(start, curves, link.constellation.step)
                 name = f"{len(start)} stages"
+            elif settings.arch == "trellis":
+                stack, name = trellis, f"{trellis.states} states"
             else:
                 widths, grid = [window, *shape["hidden"], 1], shape["grid"]
                 stack = Stack("stream", settings.arch, widths, grid, settings.degree)
@@ -98,14 +113,15 @@ def train_detector(
     recipe["validation"] = [shape | score for shape, score in zip(candidates, scores, strict=True)]
     if data.test:
         recipe["test"] = _score(stacks[best], data.test)
+    network = stacks[best].export()
     model = Model(
-        stacks[best].export(),
-        "kan2c staged KAN" if settings.arch == "staged" else f"kan2c {settings.arch.upper()}",
-        task=Detector((window - 1) // 2, link.bits),
+        network,
+        f"kan2c {_LIBRARIES[settings.arch]}",
+        task=Detector(network.window - window + (window - 1) // 2, link.bits),
         link=None if recording else link,
         operating_point_db=None if recording else settings.operating_point_db,
         recipe=recipe,
-        example=recording.windows(window) if recording else None,
+        example=recording.windows(network.window) if recording else None,
     )
     return run.finish(model)
 
@@ -113,9 +129,10 @@ def train_detector(
 def _settings(link: FtnLink, options: TrainingOptions) -> Settings:
     level, paper = link.operating_point_db, options.get("recipe") == "paper"
     if options.get("arch") == "staged":
-        foreign = paper or any(options.get(name) for name in ("sparsity", "grid_updates", "degree"))
-        require(not foreign, "a staged model has no paper recipe, sparsity, grid or degree.")
-        return Settings(3000, 8192 if link.bits == 1 else 16384, 1e-2, 0, level).but(options)
+        batch = 8192 if link.bits == 1 else 16384
+        return Settings(3000, batch, 1e-2, 0, level).without_splines(options)
+    if options.get("arch") == "trellis":
+        return Settings(1000, 16384, 2e-3, 0, level + 1).without_splines(options)
     if paper:
         return Settings(13_670, 2048, 1e-3, 0, level).but(options)
     # Tuned for each architecture: an MLP has eight times the edges to penalise.
@@ -139,7 +156,7 @@ def _sweep(
     return candidates
 
 
-def _train(run: Run, data: Data, stack: Stack | StagedModule, name: str) -> Stack | StagedModule:
+def _train(run: Run, data: Data, stack: _Module, name: str) -> _Module:
     settings = data.settings
 
     def loss(step: int) -> Tensor:
@@ -164,7 +181,7 @@ def _entropy(values: list[Tensor], examples: Examples) -> Tensor:
 
 
 @torch.no_grad()
-def _score(stack: Stack | StagedModule, examples: Examples) -> dict[str, int]:
+def _score(stack: _Module, examples: Examples) -> dict[str, int]:
     errors = 0
     for first in range(0, len(examples), 64):
         part = examples[first : first + 64]

@@ -18,6 +18,7 @@ from kan2c.training.settings import Settings
 _RUN = 256  # neighbouring windows that enter a batch together, sharing their samples
 _PAPER_RUNS = 3906  # for each of four noise levels: the paper's four million windows
 _POOL_STEPS = 64
+_TEACHER_MEMORY = 6  # with channel shortening, more states gain little
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,9 @@ class Data:
             padded = padded_for(heard, self.window, (self.window - 1) // 2)
             samples.append(sliding_window_view(padded, _RUN + self.window - 1)[::_RUN])
             if soft:
-                zeros.append(0.5 + 0.5 * np.tanh(bcjr.log_ratios(self.link, ebn0_db, heard) / 2))
+                memory = min(bcjr.default_memory(self.link), _TEACHER_MEMORY)
+                ratios = bcjr.log_ratios(self.link, ebn0_db, heard, memory)
+                zeros.append(0.5 + 0.5 * np.tanh(ratios / 2))
             else:
                 zeros.append(1 - bits.astype(np.float32))
         arrays = np.concatenate(samples), np.concatenate(zeros).reshape(-1, _RUN, self.link.bits)
@@ -92,8 +95,7 @@ class Data:
             )
             return self.fixed[order]
         levels = np.array([self.settings.operating_point_db])
-        # A trellis that cannot hold the interference would teach its own errors.
-        soft = self.link.bits == 1 and bcjr.reach(self.link) < 8
+        soft = self.link.bits == 1
         return self._draw(levels, self.runs * _POOL_STEPS, soft, Purpose.TRAINING, 2, number)
 
     def batch(self, step: int) -> Examples:

@@ -44,7 +44,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         require(
-            self.arch in ("kan", "mlp", "staged"), "the architecture must be kan, mlp or staged."
+            self.arch in ("kan", "mlp", "staged", "trellis"),
+            "the architecture must be kan, mlp, staged or trellis.",
         )
         require(self.recipe in ("best", "paper"), "the recipe must be best or paper.")
         require(1 <= self.degree <= 7, f"the degree must be from 1 to 7, not {self.degree}.")
@@ -60,6 +61,15 @@ class Settings:
         return replace(
             self, **{name: value for name, value in options.items() if value is not None}
         )
+
+    def without_splines(self, options: Any) -> Self:
+        """The same, for a staged model or a trellis."""
+        foreign = any(options.get(name) for name in ("sparsity", "grid_updates", "degree"))
+        require(
+            not foreign and options.get("recipe") != "paper",
+            f"a {options['arch']} model has no paper recipe, sparsity, grid or degree.",
+        )
+        return self.but(options)
 
     def updates_grids(self, step: int) -> bool:
         """Evenly through the first half, which leaves time to settle."""

@@ -11,7 +11,6 @@ from kan2c.errors import require
 from kan2c.ir.network import Network
 from kan2c.ir.nodes import Edges, Map
 from kan2c.ir.staged import Stage, staged
-from kan2c.radio.bcjr import reach
 from kan2c.radio.equaliser import mmse_taps
 from kan2c.radio.ftn import FtnLink
 from kan2c.radio.modulation import Modulation
@@ -25,9 +24,6 @@ _CURVE_POINTS = {1: 8, 2: 8, 3: 16, 4: 32}  # on either side of zero
 
 
 def default_taps(link: FtnLink) -> list[int]:
-    """Longer interference is cancelled best by many short stages."""
-    if reach(link) > 4:
-        return [21, *[7 if link.bits == 1 else 13] * 20]
     return _QAM_TAPS.get(link.bits, [15, 9, 9])
 
 

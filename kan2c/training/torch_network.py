@@ -14,10 +14,11 @@ from torch import Tensor, nn
 from kan2c.ir.expression_trees import to_tree
 from kan2c.ir.functions import ACTIVATIONS, Function
 from kan2c.ir.network import Network
-from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce, Sweep
+from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce, Sweep, Trellis
 from kan2c.ir.pieces import Pieces
 from kan2c.ir.piecewise import Piecewise
 from kan2c.ir.terms import Features, Formulas, Splines, Term
+from kan2c.ir.trellis import Paths
 from kan2c.training.layers import spline_basis
 
 Forward = Callable[[Tensor], Tensor]
@@ -117,8 +118,34 @@ def _node(node: Node, on: Callable[[Any], Tensor], trained: Forward | None) -> F
         case Normalise():
             weights = on(node.gain), on(node.bias)
             return lambda x: nn.functional.layer_norm(x, [node.outputs], *weights, node.epsilon)
+        case Trellis(paths):
+            return _trellis(paths, on)
         case _:
             assert_never(node)
+
+
+def _trellis(paths: Paths, on: Callable[[Any], Tensor]) -> Forward:
+    offsets, starts, ends = on(paths.offsets)[:, None, None], paths.starts, paths.ends
+
+    def run(x: Tensor) -> Tensor:
+        values = nn.functional.pad(x.T[paths.columns.T], (0, 0, 0, 0, 0, 1))
+        metrics = values[paths.slots].sum(dim=1) + offsets
+        best = x.new_zeros(len(paths.sections[0].outgoing), *metrics.shape[1:])
+        totals, ratios = [], {}
+        for own, incoming, _, _ in paths.sections:
+            totals.append(best[starts[own]] + metrics[own])
+            best = totals[-1][incoming].amax(dim=1)
+        rest = torch.zeros_like(best)
+        for section, total in zip(paths.sections[::-1], totals[::-1], strict=True):
+            after = rest[ends[section.branches]]
+            for bit in (bit for bit in range(paths.bits) if section.bits >> bit & 1):
+                is_one = torch.from_numpy(paths.labels_in(section) >> bit & 1 > 0)
+                whole = total + after
+                ratios[bit] = whole[~is_one].amax(dim=0) - whole[is_one].amax(dim=0)
+            rest = (after + metrics[section.branches])[section.outgoing].amax(dim=1)
+        return torch.stack([ratios[bit] for bit in range(paths.bits)], dim=1)
+
+    return run
 
 
 def _term(term: Term, on: Callable[[Any], Tensor]) -> Forward:

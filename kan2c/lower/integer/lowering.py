@@ -10,7 +10,8 @@ import numpy as np
 
 from kan2c.errors import require
 from kan2c.ir.model import Model
-from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce, Sweep
+from kan2c.ir.nodes import Edges, Gather, Map, Node, Normalise, Reduce, Sweep, Trellis
+from kan2c.ir.trellis import Paths
 from kan2c.lower.building import places_in
 from kan2c.lower.filters import fold_taps
 from kan2c.lower.integer.forms import Form
@@ -18,11 +19,22 @@ from kan2c.lower.integer.lookups import looked_up
 from kan2c.lower.integer.sums import Sums, whole
 from kan2c.lower.integer.survey import Stage, in_place
 from kan2c.lower.integer.words import CODE, Builder, Held, Span, Words
+from kan2c.lower.trellises import plan_search
 from kan2c.program import integer_routines as routines
-from kan2c.program.integer_kernels import LARGEST_NODE, Curves, Matrix, Pack, Standardise
+from kan2c.program.arithmetic import Routine
+from kan2c.program.integer_kernels import (
+    LARGEST_NODE,
+    LARGEST_SUM,
+    BoundedSum,
+    Curves,
+    Matrix,
+    Pack,
+    Standardise,
+    check_bound,
+)
 from kan2c.program.integer_routines import CODE_BITS, Width
 from kan2c.program.kernel import Vector
-from kan2c.program.kernels import Combine, Select
+from kan2c.program.kernels import Combine, Join, Select
 from kan2c.program.program import Program, Scaling
 from kan2c.program.routines import SUM
 
@@ -36,9 +48,10 @@ def lower(
     builder = Builder(network.channels, Width(np.iinfo(precision).bits, within=True))
     values = [Words(places_in(builder.vectors[0]), span[:: network.window])]
     for builder.node, (node, stage) in enumerate(zip(network.nodes, stages, strict=True)):
+        builder.ends_detector = node is network.nodes[-1] and model.task.recurses
         values.append(_lowered(builder, node, [values[n] for n in node.sources], stage, chosen))
     y = values[-1]
-    if model.task.decides and not isinstance(network.nodes[-1], Edges):
+    if model.task.decides and not isinstance(network.nodes[-1], Edges | Trellis):
         y = builder.rescaled(y, y.span.around_zero(common=True))
     reads = _scaling(builder.held(values[0]), precision)
     # An encoder's symbols are what the decoder takes. Of the scores, only the order matters.
@@ -72,8 +85,38 @@ def _lowered(
             return builder.rescaled(_products(builder, sources[0], node), stage.span)
         case Normalise():
             return builder.rescaled(_normalised(builder, sources[0], node, stage.span), stage.span)
+        case Trellis(paths):
+            return _searched(builder, sources[0], paths)
         case _:
             assert_never(node)
+
+
+def _searched(builder: Builder, words: Words, paths: Paths) -> Words:
+    """All metrics get one scale, with zero at zero."""
+    search = plan_search(paths, words.places, builder.ends_detector)
+    read = Words(search.places, words.span[search.columns])
+    if read.span.centre.any() or np.ptp(read.span.half) or read.span.half[0] <= 0:
+        read = builder.rescaled(read, read.span.around_zero(common=True))
+    parts = [builder.vectors[number] for number in dict.fromkeys(read.places[:, 0].tolist())]
+    if not np.array_equal(read.places, np.vstack([*map(places_in, parts)])):
+        parts = [builder.picked(read.places)]
+    codes = tuple(_as_metric(builder, part) for part in parts)
+    x, step = (
+        builder.append(Join(parts[0], tuple(parts[1:]), codes)),
+        read.span.half[0] * 2 / 2**CODE_BITS,
+    )
+    branch = paths.slots.shape[1] * 2**CODE_BITS + np.abs(paths.offsets).max() / step + 1
+    check_bound(2 * branch * (len(paths.sections) + search.block), LARGEST_SUM, "a path's metric")
+    span = Span(np.zeros(paths.bits), np.full(paths.bits, step * 2**31))
+    return builder.add(search.kernel(x, whole(paths.offsets / step)), Width(32, within=True), span)
+
+
+def _as_metric(builder: Builder, x: Vector) -> Routine:
+    """A code, which may have one bit more. So a sum with a bound that close is not saturated."""
+    width, kernel = builder.width_of(x), builder.kernels[x.number - 1] if x.number else None
+    if isinstance(kernel, BoundedSum) and kernel.bound < 2**width.bits:
+        width = replace(width, within=True)
+    return routines.feature(width, CODE_BITS, signed=True)
 
 
 def _swept(builder: Builder, sweep: Sweep, x: Words, stage: Stage, chosen: Iterator[Form]) -> Words:

@@ -8,7 +8,19 @@ import numpy as np
 from kan2c.budget.slopes import importances, seen_values
 from kan2c.ir.functions import ACTIVATIONS
 from kan2c.ir.model import Model
-from kan2c.ir.nodes import Body, Edges, Gather, Map, Node, Normalise, Reduce, Sweep, body_of
+from kan2c.ir.network import Network
+from kan2c.ir.nodes import (
+    Body,
+    Edges,
+    Gather,
+    Map,
+    Node,
+    Normalise,
+    Reduce,
+    Sweep,
+    Trellis,
+    body_of,
+)
 from kan2c.lower.building import places_in
 from kan2c.lower.filters import filter_weights
 from kan2c.lower.integer.expansion import Expansion, expand
@@ -47,7 +59,7 @@ def survey(
     ranges = np.maximum(ranges.max() if decision else ranges, 1e-6 * np.abs(seen[-1]).max(0))
     weights = importances(network, seen, np.full(network.outputs, ranges.clip(1e-30) ** -2.0))
     values = [Words(places_in(Vector(0, network.channels)), span[:: network.window])]
-    stages = []
+    stages, metrics = [], _metric_layers(network)
     for value, node in enumerate(network.nodes, 1):
         reader: Reader = "layer" if value < len(network.nodes) else decision or "values"
         source = values[node.sources[0]]
@@ -56,14 +68,31 @@ def survey(
         else:
             assert not isinstance(node, Gather)
             outputs = [(each[value], margin) for each, margin in covered]
-            is_exact = everywhere and not source.places[:, 0].any()
+            is_exact = (everywhere and not source.places[:, 0].any()) or value in metrics
             sight = _Sight(seen[node.sources[0]], outputs, weights[value], is_exact, bool(decision))
             stage = _stage(node, source, sight, reader, network.readers(value))
             span = stage.span.tiled(node.outputs // len(stage.span.half))
             y = Words(places_in(Vector(value, node.outputs)), span)
         values.append(y)
         stages.append(stage)
+    # With one scale for all, a trellis adds them as they are.
+    size = max((stages[n - 1].span.around_zero().half.max() for n in metrics), default=0)
+    for n in metrics:
+        zeros = 0 * stages[n - 1].span.half
+        stages[n - 1] = replace(stages[n - 1], span=Span(zeros, zeros + size))
     return stages
+
+
+def _metric_layers(network: Network) -> set[int]:
+    """The values of edges that only a trellis reads. None may saturate: the largest decide."""
+    values = {node.sources[0] for node in network.nodes if isinstance(node, Trellis)}
+    gathers = [n for value in values - {0} if isinstance(n := network.nodes[value - 1], Gather)]
+    values |= {source for gather in gathers for source in gather.sources}
+    return {
+        value
+        for value in values - {0}
+        if isinstance(network.nodes[value - 1], Edges) and len(network.readers(value)) == 1
+    }
 
 
 class _Sight(NamedTuple):
@@ -77,7 +106,7 @@ class _Sight(NamedTuple):
 
 
 def _stage(
-    node: Body | Sweep, source: Words, sight: _Sight, reader: Reader, readers: list[Node]
+    node: Body | Sweep | Trellis, source: Words, sight: _Sight, reader: Reader, readers: list[Node]
 ) -> Stage:
     match node:
         case Sweep(patches, body):
@@ -111,6 +140,8 @@ def _stage(
             return Stage(curve_span(node, source.span, _measured(sight.outputs, None)), reader)
         case Normalise():
             return Stage(_normalised(node, sight.outputs), reader)
+        case Trellis():
+            return Stage(_measured(sight.outputs, None), reader)
         case Reduce(_, operation):
             if operation == "maximum":
                 return Stage(source.span.common()[: node.outputs], reader)
