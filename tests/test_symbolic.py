@@ -208,7 +208,7 @@ def test_a_fastkan_with_layer_norm():
 
 
 def test_an_mlp_is_refused():
-    assert "this is an MLP" in cli("symbolic", MODELS / "ftn_mlp.pt", "-o", "s.pt").stderr
+    assert "has no KAN edges" in cli("symbolic", MODELS / "ftn_mlp.pt", "-o", "s.pt").stderr
 
 
 def test_a_small_autoencoder_through_the_whole_chain():

@@ -131,4 +131,8 @@ def ftn(output: str, hidden: list[Any], grid: tuple[Any, ...], **options: Any) -
         click.echo(f"Validation, {shape}: {score['errors']:,} errors in {score['bits']:,} bits")
     if test := model.recipe.get("test"):
         click.echo(f"Test: {test['errors']:,} errors in {test['bits']:,} bits")
+    if options["arch"] == "staged" and link.bits == 1 and link.longest_burst > 8:
+        click.echo(
+            "Interference reaches far on this link, where --arch trellis makes fewer errors."
+        )
     _announce(model, output)

@@ -89,7 +89,7 @@ def regress_model(
     search = Search(library, weight, epsilon)
     candidates = {part: _candidates(*fed[part], library, search) for part in fed}
     everything = [each for layers in candidates.values() for each in layers.values()]
-    require(everything, "this is an MLP: its layers are formulas already.")
+    require(everything, "this model has no KAN edges: its layers are formulas already.")
     harms = np.sort(np.concatenate([c.harm[c.formulas.present()] for c in everything]))[::-1]
     judge = make_judge(inputs, budget)
 

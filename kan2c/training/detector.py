@@ -117,11 +117,11 @@ def train_detector(
     model = Model(
         network,
         f"kan2c {_LIBRARIES[settings.arch]}",
-        task=Detector(network.window - window + (window - 1) // 2, link.bits),
+        task=Detector(network.inputs - window + (window - 1) // 2, link.bits),
         link=None if recording else link,
         operating_point_db=None if recording else settings.operating_point_db,
         recipe=recipe,
-        example=recording.windows(network.window) if recording else None,
+        example=recording.windows(network.inputs) if recording else None,
     )
     return run.finish(model)
 
