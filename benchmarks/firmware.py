@@ -18,7 +18,10 @@ RANGES = np.column_stack([ROWS.min(axis=0), ROWS.max(axis=0)])
 CASES = {
     "efficient": (EFFICIENT / "checkpoint.pth", FITTED | {"input_range": RANGES}),
     "efficient, with headroom": (EFFICIENT / "checkpoint.pth", FITTED),
-    **{name: (MODELS / f"{name}.pt", {}) for name in ("ftn", "ftn_mlp", "ae", "ae_mlp")},
+    **{
+        name: (MODELS / f"{name}.pt", {})
+        for name in ("ftn", "ftn_staged", "ftn_mlp", "ae", "ae_mlp")
+    },
 }
 # The most instructions for a row.
 TARGETS = {
@@ -29,7 +32,7 @@ TARGETS = {
 }
 
 
-def measured(name, target, folder):
+def measured(name, target, folder, counts):
     model, options = CASES[name]
     compiled = kan2c.compile(model, folder, name="m", precision="int16", target=target, **options)
     report, footprint = compiled.report, kan2c.footprint(compiled, target)
@@ -46,6 +49,15 @@ def measured(name, target, folder):
     print(
         f"| {name} | {target} | {' | '.join(f'{figure:,.0f}' for figure in figures)} |", flush=True
     )
+    counts[name, target] = instructions
+    if target == "cortex-m55":
+        return [
+            reached(
+                "share of the M4's instructions",
+                instructions / counts[name, "cortex-m4"],
+                at_most=0.5,
+            )
+        ]
     if (name, target) not in TARGETS:
         return []
     miss = abs(report["flash_bytes"] / footprint.flash_bytes - 1)
@@ -63,8 +75,10 @@ def main():
     runs += [
         (n, t) for t in ("cortex-m0", "rv32imc", "aarch64") for n in ("efficient", "ftn", "ae")
     ]
+    runs += [(n, t) for t in ("cortex-m55", "avr") for n in ("efficient", "ftn", "ftn_staged")]
+    counts = {}
     with tempfile.TemporaryDirectory() as folder:
-        met = [each for run in runs for each in measured(*run, folder)]
+        met = [each for run in runs for each in measured(*run, folder, counts)]
     return 0 if all(met) else 1
 
 

@@ -1,4 +1,4 @@
-/* What the 64-bit Arm headers share. 32-bit NEON is left out, since it flushes subnormals. */
+/* 32-bit NEON is left out, since it flushes subnormals. */
 #include <arm_neon.h>
 
 typedef union { kan2c_word word; uint32_t bits; } kan2c_lane;

@@ -1,38 +1,34 @@
-/* A fused multiply-add rounds once where NumPy rounds twice, so it is switched off here. The
- * second GCC option keeps memset and memcpy out of a link without a C library. */
 #if defined(__GNUC__) && !defined(__clang__)
+/* A fused multiply-add rounds once where NumPy rounds twice. The second option keeps memset and
+ * memcpy out of a link without a C library. */
 #pragma GCC optimize("fp-contract=off", "no-tree-loop-distribute-patterns")
+#ifdef KAN2C_HELIUM
+/* These passes reorder the code so that it needs more than Helium's eight registers. */
+#pragma GCC optimize("no-schedule-insns", "no-tree-ter", "no-tree-reassoc")
+#endif
 #elif defined(_MSC_VER) && !defined(__clang__)
 #pragma fp_contract(off)
 #else
 #pragma STDC FP_CONTRACT OFF
 #endif
 
-/* Sizes reach these functions as constants, which inlining turns into straight code. */
 #if defined(__GNUC__) && defined(__OPTIMIZE__)
-#define KAN2C_INLINE static inline __attribute__((always_inline, unused))
-#elif defined(__GNUC__)
-#define KAN2C_INLINE static inline __attribute__((unused))
+/* Sizes reach these functions as constants, which inlining turns into straight code. */
+#define KAN2C_INLINE static inline __attribute__((always_inline))
 #else
 #define KAN2C_INLINE static inline
 #endif
 
 #ifdef __GNUC__
-#define KAN2C_OUTLINE static __attribute__((noinline, unused))
+/* Its frame does not become part of its caller's. */
+#define KAN2C_APART __attribute__((noinline))
 #else
-#define KAN2C_OUTLINE static
+#define KAN2C_APART
 #endif
+#define KAN2C_OUTLINE static KAN2C_APART
 
 #if defined(__GNUC__) || defined(_MSC_VER)
 #define KAN2C_RESTRICT __restrict
 #else
 #define KAN2C_RESTRICT restrict
-#endif
-
-#if defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8)
-#define KAN2C_UNROLL_ALWAYS _Pragma("GCC unroll 16")
-#define KAN2C_UNROLL_BY_4 _Pragma("GCC unroll 4")
-#else
-#define KAN2C_UNROLL_ALWAYS
-#define KAN2C_UNROLL_BY_4
 #endif

@@ -1,48 +1,27 @@
-/* Moving words, for every type and instruction set. */
-#if KAN2C_LANES > 1 && defined(__GNUC__)
-#define KAN2C_ALIGNED __attribute__((aligned(64)))
-#else
-#define KAN2C_ALIGNED
-#endif
-#if KAN2C_LANES > 1
-#define KAN2C_UNROLL KAN2C_UNROLL_ALWAYS
-#else
-#define KAN2C_UNROLL
-#endif
-
-/* Other processors have too few registers for it. */
-#if KAN2C_LANES > 1 || defined(KAN2C_DOT)
-#define KAN2C_UNROLL_SUMS KAN2C_UNROLL_ALWAYS
-#else
-#define KAN2C_UNROLL_SUMS
-#endif
-
-/* -DKAN2C_TABLE_SECTION='".name"' puts every table into that section. */
-#ifdef KAN2C_TABLE_SECTION
-#define KAN2C_TABLE KAN2C_ALIGNED __attribute__((section(KAN2C_TABLE_SECTION)))
-#else
-#define KAN2C_TABLE KAN2C_ALIGNED
-#endif
-
-/* A table ends in this many zeros, so that a whole vector can be read from any entry. */
-#define KAN2C_SLACK (KAN2C_LANES - 1)
-
-/* The outputs of a tile that are summed at once, in up to eight vectors. */
-#define KAN2C_STRIP(tile) (8 * KAN2C_LANES < (tile) ? 8 * KAN2C_LANES : (tile))
-
-/* What whole vectors leave of n. */
-KAN2C_INLINE size_t kan2c_tail(size_t n) { return n & KAN2C_SLACK; }
-
 KAN2C_INLINE size_t kan2c_min(size_t a, size_t b) { return a < b ? a : b; }
 
+/* What whole vectors leave of n. */
+KAN2C_INLINE size_t kan2c_tail(size_t n) { return n & (KAN2C_LANES - 1u); }
+
+/* How many vectors hold n words. */
+KAN2C_INLINE size_t kan2c_vectors(size_t n) { return (n + KAN2C_LANES - 1u) / KAN2C_LANES; }
+
+/* The first place from p on where a vector is aligned. */
+KAN2C_INLINE kan2c_word *kan2c_aligned(kan2c_word *p) { return &p[kan2c_tail((0u - (uintptr_t)p) / sizeof *p)]; }
+
+/* The two may overlap, if `to` comes first. */
 KAN2C_INLINE void kan2c_copy(const kan2c_word *from, kan2c_word *to, size_t n)
 {
-    size_t i = 0;
-    for (; i + KAN2C_LANES <= n; i += KAN2C_LANES) kan2c_store(to + i, kan2c_load(from + i, KAN2C_LANES), KAN2C_LANES);
-    if (i < n) kan2c_store(to + i, kan2c_load(from + i, kan2c_tail(n)), kan2c_tail(n));
+#if KAN2C_LANES > 1u
+    size_t i = 0u;
+    for (; i + KAN2C_LANES <= n; i += KAN2C_LANES) kan2c_store(&to[i], kan2c_load(&from[i], KAN2C_LANES), KAN2C_LANES);
+    if (i < n) kan2c_store(&to[i], kan2c_load(&from[i], kan2c_tail(n)), kan2c_tail(n));
+#else
+    for (size_t i = 0u; i < n; ++i) to[i] = from[i];
+#endif
 }
 
-#if KAN2C_LANES > 1
+#if KAN2C_LANES > 1u
 KAN2C_INLINE void kan2c_transpose(const kan2c_word *from, size_t rows, size_t columns, size_t from_stride, kan2c_word *to, size_t to_stride)
 {
     const size_t tiled_rows = rows - rows % 4, tiled_columns = columns - columns % 4;

@@ -1,6 +1,4 @@
-/* What the x86 headers share. Part of a vector moves in pieces, never under a mask: a masked
- * store cannot forward to the next layer's load, and is slow on AMD. */
-#ifdef __AVX2__
+#ifndef KAN2C_SSE2
 #include <immintrin.h>
 #else
 #include <emmintrin.h>
@@ -14,6 +12,8 @@ typedef union { kan2c_word word; int32_t bits; } kan2c_lane;
 KAN2C_INLINE __m128 kan2c_load1(const kan2c_word *p) { kan2c_lane lane; lane.word = *p; return _mm_castsi128_ps(_mm_cvtsi32_si128(lane.bits)); }
 KAN2C_INLINE void kan2c_store1(kan2c_word *p, __m128 x) { kan2c_lane lane; lane.bits = _mm_cvtsi128_si32(_mm_castps_si128(x)); *p = lane.word; }
 
+/* Part of a vector moves in pieces, never under a mask: a masked store cannot forward to the next
+ * layer's load, and is slow on AMD. */
 KAN2C_INLINE __m128 kan2c_load4(const kan2c_word *p, size_t n)
 {
     __m128 pair;
@@ -31,7 +31,7 @@ KAN2C_INLINE void kan2c_store4(kan2c_word *p, __m128 x, size_t n)
     if (n == 3) kan2c_store1(p + 2, _mm_movehl_ps(x, x));
 }
 
-#ifdef __AVX2__
+#ifndef KAN2C_SSE2
 KAN2C_INLINE __m256 kan2c_load8(const kan2c_word *p, size_t n)
 {
     if (n >= 8) return _mm256_loadu_ps(KAN2C_FROM(p));
@@ -61,7 +61,7 @@ KAN2C_INLINE __m256 kan2c_lookup8(const kan2c_word *table, size_t n, __m256i ind
 }
 #endif
 
-#ifdef __AVX512F__
+#ifdef KAN2C_AVX512
 KAN2C_INLINE __m512 kan2c_load16(const kan2c_word *p, size_t n)
 {
     __m512d low;

@@ -68,3 +68,14 @@ def build_and_run(compiler, main, *arguments):
 
 def sources(compiled):
     return ["-I", compiled.directory, *sorted(compiled.directory.glob("*.c"))]
+
+
+def succeeds(*command):
+    result = run(*command)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def strict_for(target):
+    """An AVR's tables need GNU C."""
+    return [*STRICT, "-std=gnu99"] if target == "avr" else STRICT

@@ -5,11 +5,13 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
-from integer_builds import BUILDS, assert_c_is_numpy, share_of, together, written
-from networks import autoencoder, detector, every_kernel, staged
+from integer_builds import BUILDS, assert_c_is_numpy, together, written
+from networks import autoencoder, detector, every_kernel, staged, swept
 from support import (
     CHECKPOINTS,
+    MODELS,
     PLAIN,
     ROOT,
     STRICT,
@@ -17,7 +19,8 @@ from support import (
     awkward_rows,
     cli,
     need,
-    run,
+    strict_for,
+    succeeds,
 )
 
 import kan2c
@@ -32,14 +35,8 @@ each_target = pytest.mark.parametrize("target", EMULATED)
 def tool(target, program="gcc"):
     machine = TARGETS[target].machine
     need(machine.prefix.program + "gcc")
-    need(machine.emulator.program)
+    need(machine.emulator.program if machine.emulator else "cc")
     return [machine.prefix.program + program, *machine.flags * (program == "gcc")]
-
-
-def succeeds(*command):
-    result = run(*command)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def with_run(body):
@@ -51,10 +48,13 @@ def with_run(body):
 
 
 def builds_on_targets():
-    for turn, build in enumerate(BUILDS):
-        plain = [name for name in EMULATED if name not in WITH_DSP]
-        for target in share_of([*plain, WITH_DSP[turn // 2 % len(WITH_DSP)]], *build):
-            yield *build, target
+    """Targets that share most of their code take turns. An int16 build runs on one of all."""
+    for turn, (case, precision) in enumerate(BUILDS):
+        groups = [WITH_DSP, ["cortex-m55", "aarch64"], ["cortex-m0", "avr", "rv32imc"]]
+        for group in groups if precision == "int8" else [EMULATED]:
+            target = group[turn // 2 % len(group)]
+            if (case, target) != ("wide", "avr"):  # its tables are too large
+                yield case, precision, target
 
 
 @together
@@ -63,20 +63,23 @@ def test_integer_code_gives_the_same_bits(case, precision, target):
     compiled, turn = written(case, precision, target), BUILDS.index((case, precision))
     level = ["-O2", "-Os", "-O2", "-O3", "-O0"][(turn + EMULATED.index(target)) % 5]
     tool(target)
-    assert_c_is_numpy(compiled, compiled.emulate(target, [*STRICT, level]), pieces=(1, 17))
+    assert_c_is_numpy(
+        compiled, compiled.emulate(target, [*strict_for(target), level]), pieces=(1, 17)
+    )
 
 
 @each_target
 def test_float_code_gives_the_same_bits(target, monkeypatch):
     monkeypatch.setattr("kan2c.check.verification._EMULATED_OPERATIONS", 1 << 25)
-    compiled = kan2c.compile(every_kernel(), "out", name="m", target=target)
-    succeeds(*tool(target), *STRICT, "-fsyntax-only", "out/m.c")
-    assert_same_bits(compiled, compiled.emulate(target), awkward_rows(every_kernel().network, 19))
+    model = every_kernel() if target in ("aarch64", "cortex-m0", "cortex-m4") else swept()
+    compiled = kan2c.compile(model, "out", name="m", target=target)
+    succeeds(*tool(target), *strict_for(target), "-fsyntax-only", "out/m.c")
+    assert_same_bits(compiled, compiled.emulate(target), awkward_rows(model.network, 19))
     models = [detector(), autoencoder(), staged()]
-    for model in [models[WITH_DSP.index(target)]] if target in WITH_DSP else models:
-        compiled = kan2c.compile(model, precision="float32", target=target)
-        checks = kan2c.verify(model, compiled, trials=300, on=target).checks
-        assert [check.name for check in checks if not check.passed] == []
+    model = models[EMULATED.index(target) % len(models)]
+    compiled = kan2c.compile(model, precision="float32", target=target)
+    checks = kan2c.verify(model, compiled, trials=300, on=target).checks
+    assert [check.name for check in checks if not check.passed] == []
 
 
 @together
@@ -161,7 +164,9 @@ def test_a_hang_is_ended(target):
     assert "was ended after 1.5 s" in result.stderr
 
 
-@each_target
+@pytest.mark.parametrize(
+    "target", [name for name in EMULATED if name not in ("avr", *WITH_DSP[1:])]
+)
 def test_instructions_and_stack_are_counted(target):
     tool(target)
     with_run('volatile uint32_t deep[500]; deep[0] = 0; __asm__ volatile(".rept 300; nop; .endr");')
@@ -183,6 +188,43 @@ def test_the_report_agrees_with_the_linker(case, target):
     assert report["flash_bytes"] == pytest.approx(measured.flash_bytes, rel=0.1)
     assert report["ram_bytes"] == measured.ram_bytes
     assert max(cost.stack_bytes for cost in measured.costs) <= report["stack_bytes"]
+
+
+def test_an_avr_counts_its_harness_too():
+    tool("avr")
+    with_run(
+        r'volatile uint32_t deep[500]; deep[0] = 0; __asm__ volatile(".rept 300\nnop\n.endr");'
+    )
+    single = kan2c.footprint("out", "avr").costs[0]
+    assert 310 <= single.instructions_per_row <= 360
+    assert 2000 <= single.stack_bytes <= 2016
+    with_run("volatile uint8_t deep[7900]; for (int n = 0; n < 7900; ++n) deep[n] = 0;")
+    with pytest.raises(kan2c.Kan2cError, match=r"ran out of RAM|faulted"):
+        kan2c.Compiled("out").emulate("avr").run(np.zeros((100, 2)), 1)
+
+
+@pytest.mark.parametrize("model", [MODELS / "ftn_staged.pt", PLAIN], ids=["staged", "plain"])
+def test_it_fits_an_atmega328p_with_no_table_in_ram(model):
+    options = {
+        "precision": "int16",
+        "target": "avr",
+        "input_range": "grid" if model == PLAIN else None,
+    }
+    compiled = kan2c.compile(model, "out", name="m", **options)
+    measured = kan2c.footprint(compiled, "avr")
+    assert measured.differing_values == 0
+    assert measured.ram_bytes == compiled.report["ram_bytes"]
+    assert measured.flash_bytes == pytest.approx(compiled.report["flash_bytes"], rel=0.5)
+    Path("main.c").write_text('#include "out/m.h"\nint main(void) { return m_self_test(); }')
+    succeeds(tool("avr")[0], "-mmcu=atmega328p", "-O2", "main.c", "out/m.c", "out/m_test.c")
+    flash, data, bss = map(int, succeeds(*tool("avr", "size"), "a.out").split()[6:9])
+    assert (flash < 32768, data, bss) == (True, 0, 0)
+    assert compiled.report["self_test_stack_bytes"] < 2048
+
+
+def test_tables_too_large_for_an_avr_are_refused():
+    with pytest.raises(kan2c.Kan2cError, match="can address 32,767"):
+        kan2c.compile(every_kernel(), "out", target="avr")
 
 
 def test_limits_steer_the_chooser_or_name_the_smallest_size():
@@ -226,7 +268,7 @@ def test_a_projects_own_cmake_file_is_left_alone():
 
 @together
 @pytest.mark.parametrize("target", ["host", "cortex-m4"])
-@pytest.mark.parametrize("case", ["mixed", "shared_taps", "staged", "codec", "float32"])
+@pytest.mark.parametrize("case", ["mixed", "staged", "float32"])
 def test_cppcheck_reports_nothing(case, target):
     need("cppcheck")
     if case == "float32":

@@ -193,12 +193,6 @@ def test_a_formula_that_shares_its_parts():
         from_tree(tower())
 
 
-def test_code_that_would_overflow_a_stack():
-    model = as_model(edges(np.random.default_rng(0), 30_000, 1, centres=40))
-    with pytest.raises(kan2c.Kan2cError, match="bytes of stack"):
-        kan2c.compile(model)
-
-
 def test_the_manual_states_every_limit():
     page = (ROOT / "docs" / "limits.md").read_text()
     for limit in (value for value in vars(limits).values() if isinstance(value, limits.Limit)):

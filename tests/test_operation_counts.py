@@ -18,7 +18,7 @@ KINDS = {
     "adds": ["add", "sub"],
     "multiplies": ["mul"],
     "divides": ["div", "sqrt"],
-    "compares": ["at_most", "at_least", "if_less", "count_reached"],
+    "compares": ["at_most", "at_least", "if_less", "reaches"],
     "bitwise": ["abs", "exponent", "mantissa", "to_exponent"],
 }
 

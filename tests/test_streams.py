@@ -56,7 +56,7 @@ def test_a_checkpoint_as_a_stream_of_five_channels(precision, limit):
 @pytest.mark.parametrize("target", [name for name in TARGETS if name != "host"])
 def test_a_branching_stream_on_every_target(target, precision):
     need(TARGETS[target].machine.prefix.program + "gcc")
-    need(TARGETS[target].machine.emulator.program)
+    need(emulator.program if (emulator := TARGETS[target].machine.emulator) else "cc")
     compiled = kan2c.compile(branching(), precision=precision, target=target, input_range=(-1, 1))
     steps, library = STEPS[:150, :3] / 2, compiled.emulate(target)
     np.testing.assert_array_equal(library.process(steps, 7), compiled.module.process(steps))

@@ -124,11 +124,11 @@ def failed(model, compiled):
 @pytest.mark.parametrize(
     ("make", "file", "old", "new", "check"),
     [
-        (detector, "m.c", "lane] < 0", "lane] < 0.01f", "C = NumPy decisions"),
+        (detector, "m.c", "lane] < 0.0f", "lane] < 0.01f", "C = NumPy decisions"),
         (detector, "m.py", "state) < 0)", "state) > 0)", "C = NumPy decisions"),
         (detector, "m.h", "M_DELAY 4", "M_DELAY 3", "delay"),
         (autoencoder, "m.c", "winner = i;", "winner = i & 15;", "C = NumPy decisions"),
-        (autoencoder, "m.c", "message % M_MESSAGES", "message % 16", "encoder"),
+        (autoencoder, "m.c", "message % 32u", "message % 16", "encoder"),
         (autoencoder, "m.py", "argmax(", "argmin(", "BLER at 4 dB"),
     ],
 )

@@ -28,7 +28,7 @@ def failed(verification):
 
 def change_constant(table, position):
     source = Path("out/m.c").read_text()
-    start = re.search(rf"m_k1_{table}\[.*\n", source).end()
+    start = re.search(rf"m_node1_polynomials_{table}\[.*\n", source).end()
     literal = list(re.finditer(r"-?0x\S+f", source[start:]))[position]
     changed = (float.fromhex(literal[0][:-1]) + 2**-10).hex() + "f"
     Path("out/m.c").write_text(
@@ -154,7 +154,7 @@ def test_each_output_is_judged_by_its_own_size(scale):
 @pytest.mark.parametrize(
     ("file", "pattern"),
     [
-        ("m.c", r"(?<=fold2\(sum, lines \+ )\d+, lines \+ \d+, -?\d+"),
+        ("m.c", r"(?<=fold2\(sum, lines, )\d+u, \d+u, -?\d+"),
         ("m.py", r"_WORD\(-?[1-9]"),
         ("m.h", r"M_INPUT_SCALE 0x1"),
     ],

@@ -15,6 +15,7 @@ from kan2c.check.verification import Platform, verify_folder
 from kan2c.data.rows import Pairs, Rows, read_inputs, read_pairs
 from kan2c.driver.compilation import Compilation
 from kan2c.driver.generation import generate
+from kan2c.driver.reloading import for_code_of, loadable_in
 from kan2c.folders.compiled import Compiled
 from kan2c.folders.writing import check_folder, write_folder
 from kan2c.importers.confirmation import confirmed
@@ -39,7 +40,7 @@ def compile(
     name: str | None = None,
     precision: str | None = None,
     budget: float | None = None,
-    target: str = "host",
+    target: str | None = None,
     max_flash: int | None = None,
     max_ram: int | None = None,
     lowering: str = "auto",
@@ -48,6 +49,8 @@ def compile(
     input_range: Range | None = None,
     epsilon: float | None = None,
     adaptive: bool = False,
+    loadable: bool = False,
+    weights_for: Compiled | PathLike | None = None,
     overwrite: bool = False,
     **options: Unpack[ImportOptions],
 ) -> Compiled:
@@ -65,6 +68,10 @@ def compile(
     An FTN detector also gets NAME_receiver.h and NAME_receiver.c, for complex samples. With
     `adaptive`, that receiver learns the link from pilots and tracks it.
 
+    `loadable` puts the tables into NAME.bin, which the C loads. `weights_for` names such a folder,
+    and gives new weights for that same C, or an error. So does `loadable` where `output` holds
+    one, unless it may `overwrite` it.
+
     `data` holds inputs and the model's own outputs, on which the import and the code are checked
     first. Lossy code is fitted to the rows of `calibrate`, else of `data`, else to `input_range`,
     the model's channel or its example.
@@ -72,14 +79,29 @@ def compile(
     if name is not None:
         check_name(name)
     limits = Limits(max_flash, max_ram)
-    settings = Settings(precision, budget, find_target(target), lowering, limits, epsilon, adaptive)
+    settings = Settings(
+        precision,
+        budget,
+        find_target(target or "host"),
+        lowering,
+        limits,
+        epsilon,
+        adaptive,
+        loadable,
+    )
+    existing = None if weights_for is None else Compiled.of(weights_for)
     loaded = load(model, **options)
     if pairs := None if data is None else read_pairs(data, loaded):
         loaded = confirmed(loaded, *pairs)
     loaded.require_trust()
+    name = name or (existing.name if existing else None)
     name = name or (default_name(loaded.source) if loaded.from_file else "model")
     directory = Path("compiled", name) if output is None else Path(output)
     check_folder(directory, name, overwrite)
+    if loadable and not (existing or overwrite):
+        existing = loadable_in(directory)
+    if existing:
+        settings = for_code_of(existing, settings, name, target)
     rows = read_inputs(calibrate, loaded)
     if rows is None and pairs and not (input_range is not None and len(pairs[0]) < FEWEST_ROWS):
         rows = pairs[0][np.isfinite(np.hstack(pairs)).all(axis=1)]

@@ -1,37 +1,100 @@
 """Orders the kernel calls of a C function, and shares its buffers between them."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from kan2c.backends.c_layout import WIDEST_VECTOR, Layout, Schedule
+from kan2c.backends.c_layout import Layout, Schedule
+from kan2c.backends.rendering import kind
 from kan2c.program.program import Loop, Program
+from kan2c.toolchain.instruction_sets import InstructionSet
 
 _MOST_INLINED = 48
-_MOST_BLOCK_ROWS = 128
-_BATCH_STACK_BYTES = 96 * 1024
-_MOST_STACK_BYTES = 288 * 1024  # where even one vector of rows needs more than the above
+_MOST_PASSED = 96  # columns that a loop over groups hands on in an array of its own
+_MOST_LANE_BYTES = 18 * 1024  # of buffers for a row; beyond it, a vector of rows leaves the cache
 
 # A value's number, and how its buffer is laid out.
 _Held = tuple[int, Schedule]
 
 
+class _Step(NamedTuple):
+    kernel: int | None  # None to widen the input, or to transpose a value
+    sources: list[_Held]
+    result: _Held
+    width: int
+
+
 @dataclass(frozen=True)
 class Call:
-    kernel: int | None  # None to transpose the one source into `schedule`
+    kernel: int | None
+    function: str  # of the runtime, where there is no kernel
     schedule: Schedule
     sources: list[str]
     result: str | None  # a line has no buffer
+    buffer: int | None  # that holds the result
     width: int
     answers: bool  # no line needs it, so a step that only fills the lines may skip it
     passes_on: bool  # only the next call reads its result, in one loop over groups with this one
 
 
+@dataclass
+class Buffer:
+    words: int = 0  # for each row
+    in_lanes: bool = False  # so it takes whole vectors of rows
+    values: int = 0  # that it holds in turn
+
+
 @dataclass(frozen=True)
 class Plan:
     calls: list[Call]
-    buffers: dict[str, int]  # words for each row
-    rows: int  # in a block
-    row_bytes: int  # of buffers
-    stack_bytes: int  # for a whole block
+    buffers: list[Buffer]
+    layouts: Sequence[Layout]
+
+    @property
+    def loops(self) -> list[list[Call]]:
+        """The calls, with those together that share a loop."""
+        loops: list[list[Call]] = [[]]
+        for call in self.calls:
+            loops[-1].append(call)
+            if not call.passes_on:
+                loops.append([])
+        return loops[:-1]
+
+    def offset(self, number: int | None = None) -> tuple[int, int]:
+        """Of a buffer, or of the kernels' work: words a row, and words a row of whole vectors."""
+        before = self.buffers[:number]
+        return sum(b.words for b in before if not b.in_lanes), sum(
+            b.words for b in before if b.in_lanes
+        )
+
+    def work_words(self, rows: int, lanes: int) -> int:
+        return max(layout.array_words(rows, lanes) * layout.takes_work for layout in self.layouts)
+
+    def words(self, rows: int, lanes: int) -> int:
+        """Of the buffers and the kernels' work, for a block of rows."""
+        plain, padded = self.offset()
+        return plain * rows + padded * (rows + -rows % lanes) + self.work_words(rows, lanes)
+
+    def local_words(self, lanes: int) -> int:
+        """Of the arrays that kernels and loops declare themselves."""
+        passed = sum(call.width * lanes for call in self.calls if call.passes_on)
+        return passed + max(_local_words(layout, lanes) for layout in self.layouts)
+
+
+def _local_words(layout: Layout, lanes: int) -> int:
+    inner = max((_local_words(each, lanes) for each in layout.body), default=0)
+    return inner + layout.array_words(1, lanes) * (not layout.takes_work)
+
+
+def kernel_names(program: Program, in_loop: bool = False) -> list[str]:
+    """By their node, as `inspect --graph` numbers it, and their kind."""
+    seen, names = Counter[str](), []
+    for kernel, owner in zip(program.kernels, program.owners, strict=True):
+        name = kind(kernel) if in_loop else f"node{owner + 1}_{kind(kernel)}"
+        seen[name] += 1
+        names.append(name + str(seen[name]) * (seen[name] > 1))
+    return names
 
 
 def outlined(program: Program) -> dict[int, int]:
@@ -50,35 +113,29 @@ def outlined(program: Program) -> dict[int, int]:
     }
 
 
-def plan_single(program: Program, layouts: list[Layout]) -> Plan:
-    return _plan(program, layouts, ["rows"] * len(layouts), rows=1, simd=False)
+def plan_single(program: Program, layouts: Sequence[Layout], widens: bool) -> Plan:
+    """Vector code `widens` integer inputs to words first."""
+    steps = _steps(program, ["rows"] * len(layouts), widens)
+    return _plan(program, layouts, steps, kernel_names(program), is_single=True)
 
 
-def plan_body(loop: Loop, layout: Layout) -> Plan:
-    return plan_single(loop.body, [*layout.body])
+def plan_body(loop: Loop, layouts: Sequence[Layout]) -> Plan:
+    steps = _steps(loop.body, ["rows"] * len(layouts), False)
+    return _plan(loop.body, layouts, steps, kernel_names(loop.body, True), is_single=True)
 
 
-def _loop_bytes(loop: Loop, layout: Layout, simd: bool) -> int:
-    """A patch, its buffers and its outputs, for a vector of positions or of rows."""
-    body = _plan(loop.body, [*layout.body], ["rows"] * len(layout.body), 1, simd)
-    each = body.stack_bytes + 4 * (loop.body.channels + simd * loop.body.outputs)
-    return each * (WIDEST_VECTOR if simd else 1)
+def plan_batch(program: Program, layouts: Sequence[Layout], instructions: InstructionSet) -> Plan:
+    """All by rows, if a vector of rows would take too much memory."""
+
+    def planned(schedules: list[Schedule]) -> Plan:
+        steps = _steps(program, schedules, widens=bool(program.reads))
+        return _plan(program, layouts, steps, kernel_names(program), is_single=False)
+
+    plan = planned(_schedules(program, layouts, "lookup" in instructions.features))
+    return plan if 4 * sum(plan.offset()) <= _MOST_LANE_BYTES else planned(["rows"] * len(layouts))
 
 
-def plan_batch(program: Program, layouts: list[Layout], lookups: bool) -> Plan:
-    """Blocks as tall as the stack budget allows; by rows if that is less than a vector."""
-    schedules = _schedules(program, layouts, lookups)
-    row_bytes = max(1, _plan(program, layouts, schedules, rows=1).row_bytes)
-    rows = min(_MOST_BLOCK_ROWS, _BATCH_STACK_BYTES // row_bytes)
-    if WIDEST_VECTOR * row_bytes <= _MOST_STACK_BYTES:
-        rows = max(rows, WIDEST_VECTOR)
-        return _plan(program, layouts, schedules, rows - rows % WIDEST_VECTOR)
-    schedules = ["rows"] * len(layouts)
-    rows = _BATCH_STACK_BYTES // max(1, _plan(program, layouts, schedules, rows=1).row_bytes)
-    return _plan(program, layouts, schedules, max(1, min(_MOST_BLOCK_ROWS, rows)))
-
-
-def _schedules(program: Program, layouts: list[Layout], lookups: bool) -> list[Schedule]:
+def _schedules(program: Program, layouts: Sequence[Layout], lookups: bool) -> list[Schedule]:
     """A kernel with no preference follows the first that reads its result."""
     wanted: dict[int, Schedule] = {}
     schedules: list[Schedule] = []
@@ -90,70 +147,83 @@ def _schedules(program: Program, layouts: list[Layout], lookups: bool) -> list[S
     return schedules[::-1]
 
 
-def _plan(
-    program: Program, layouts: list[Layout], schedules: list[Schedule], rows: int, simd: bool = True
-) -> Plan:
-    steps: list[tuple[int | None, list[_Held], _Held, int]] = []
+def _steps(program: Program, schedules: list[Schedule], widens: bool) -> list[_Step]:
+    """The last one makes the output, by rows."""
+    steps = [_Step(None, [], (0, "rows"), program.channels)] * widens
     made: set[_Held] = {(0, "rows")}
 
     def provide(number: int, width: int, schedule: Schedule) -> _Held:
         if (number, schedule) not in made:
             other: Schedule = "rows" if schedule == "lanes" else "lanes"
-            steps.append((None, [(number, other)], (number, schedule), width))
+            steps.append(_Step(None, [(number, other)], (number, schedule), width))
             made.add((number, schedule))
         return number, schedule
 
-    for index in sorted(range(len(layouts)), key=lambda n: not program.histories[n + 1]):
+    for index in sorted(range(len(schedules)), key=lambda n: not program.histories[n + 1]):
         kernel, schedule = program.kernels[index], schedules[index]
         read = (source for source in kernel.sources() if not program.is_line(source.number))
         sources = [provide(source.number, source.width, schedule) for source in read]
-        steps.append((index, sources, (index + 1, schedule), kernel.width))
+        steps.append(_Step(index, sources, (index + 1, schedule), kernel.width))
         made.add((index + 1, schedule))
-    names = {(0, "rows"): "x", provide(len(layouts), program.outputs, "rows"): "y"}
+    provide(len(schedules), program.outputs, "rows")
+    return steps
 
-    last_read = {source: n for n, (_, sources, _, _) in enumerate(steps) for source in sources}
-    buffers: dict[str, int] = {}
-    busy_until = {"y": -1}
+
+def _plan(
+    program: Program,
+    layouts: Sequence[Layout],
+    steps: list[_Step],
+    titles: list[str],
+    is_single: bool,
+) -> Plan:
+    last_read = {source: n for n, step in enumerate(steps) for source in step.sources}
+    names: dict[_Held, str] = {(0, "rows"): "x", (len(layouts), "rows"): "y"}
+    homes: dict[_Held, int] = {}
+    buffers, busy_until, y_busy_until = list[Buffer](), list[int](), -1
     calls: list[Call] = []
     answers = not program.history
-    for n, (kernel_index, sources, result, width) in enumerate(steps):
+    for n, (index, sources, result, width) in enumerate(steps):
+        layout, until = None if index is None else layouts[index], last_read.get(result, n)
         answers |= not program.histories[result[0]]
-        at = None if simd or kernel_index is None else layouts[kernel_index].lies_at
-        if at is not None and result not in names:
-            names[result] = f"lines + {at}"
+        if layout and is_single and layout.lies_at is not None and result not in names:
+            names[result] = f"&lines[{layout.lies_at}]"
             continue
-        reads_lines = not sources or (bool(calls) and calls[-1].passes_on)
-        passes_on = reads_lines and result[1] == "lanes" and last_read.get(result) == n + 1
-        if passes_on := passes_on and steps[n + 1][0] is not None and steps[n + 1][1] == [result]:
-            names[result] = f"t{n}"
-        if result not in names and not program.is_line(result[0]):
-            until = last_read.get(result, n)
-            free = [name for name in buffers if busy_until[name] < n]
-            name = min(free, key=lambda b: abs(buffers[b] - width), default=f"b{len(buffers)}")
-            if kernel_index is not None and layouts[kernel_index].in_place:
-                if last_read[sources[1]] == n and names[sources[1]] in buffers:
-                    name = names[sources[1]]
+        reads_lines = (layout and not sources) or (calls and calls[-1].passes_on)
+        passes_on = bool(reads_lines) and result[1] == "lanes" and until == n + 1
+        passes_on = passes_on and width <= _MOST_PASSED and steps[n + 1][:2] != (None, [result])
+        passes_on = passes_on and steps[n + 1].sources == [result]
+        arguments = [names[source] for source in sources] or ["x"] * (not layout)
+        function = f"to_{result[1]}" if sources else "widen"
+        if not (layout or sources) or (result not in names and not program.is_line(result[0])):
+            names[result] = titles[index] if index is not None else f"{arguments[0]}_{result[1]}"
+            is_idle = answers and y_busy_until < n and until < len(steps) - 1
+            if passes_on:
+                pass
+            elif layout and layout.in_place and last_read[sources[1]] == n and sources[1] in homes:
+                homes[result] = homes[sources[1]]
             elif (
-                answers
-                and result[1] == "rows"
-                and width == program.outputs
+                is_idle
+                and not (layout and layout.in_place)
+                and (result[1], width) == ("rows", program.outputs)
                 and not layouts[-1].fuses_argmax
-                and busy_until["y"] < n
-                and until < len(steps) - 1
             ):
-                name = "y"  # idle until the last step
-            if name != "y":
-                buffers[name] = max(buffers.get(name, 0), width)
-            names[result], busy_until[name] = name, until
-        arguments = [names[source] for source in sources]
+                names[result], y_busy_until = "y", until  # which is idle until the last step
+            elif free := [
+                number
+                for number, end in enumerate(busy_until)
+                if end < n and buffers[number].in_lanes == (result[1] == "lanes")
+            ]:
+                homes[result] = min(free, key=lambda number: abs(buffers[number].words - width))
+            else:
+                homes[result] = len(buffers)
+                buffers.append(Buffer())
+                busy_until.append(until)
+        if (home := homes.get(result)) is not None:
+            buffer, busy_until[home] = buffers[home], until
+            buffer.words, buffer.values = max(buffer.words, width), buffer.values + 1
+            buffer.in_lanes |= result[1] == "lanes"
+        name = names.get(result)
         calls.append(
-            Call(kernel_index, result[1], arguments, names.get(result), width, answers, passes_on)
+            Call(index, function, result[1], arguments, name, home, width, answers, passes_on)
         )
-    own = max(layout.scratch_bytes + simd * layout.simd_scratch_bytes for layout in layouts)
-    passed = sum(4 * call.width * WIDEST_VECTOR for call in calls if call.passes_on)
-    if simd and program.reads:
-        own += 4 * program.channels  # the inputs as words
-    loops = zip(program.kernels, layouts, strict=True)
-    fixed = max(_loop_bytes(k, layout, simd) if isinstance(k, Loop) else 0 for k, layout in loops)
-    row_bytes = 4 * sum(buffers.values()) + own
-    return Plan(calls, buffers, rows, row_bytes, rows * row_bytes + fixed + passed * (rows > 1))
+    return Plan(calls, buffers, layouts)

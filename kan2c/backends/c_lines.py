@@ -1,17 +1,18 @@
 """Where a stream's lines lie in its state. They slide along, and now and then move back."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kan2c.backends.c_layout import WIDEST_VECTOR
 from kan2c.program.cost import operations
 from kan2c.program.kernel import Vector
 from kan2c.program.program import Program
 from kan2c.program.stream_kernels import Tap
+from kan2c.toolchain.targets import Target
 
-_VECTOR_ROWS = 128
+MOST_STATE_BYTES = 24 * 1024  # that a stream's `run` holds on its stack
 
 
 class Line(NamedTuple):
@@ -46,22 +47,30 @@ class Lines:
         return steps
 
 
-def plan_lines(program: Program, vectors: bool) -> Lines:
+def plan_lines(program: Program, target: Target) -> Lines:
     """Vector code takes many steps at once. Step by step, a line may slide into the next."""
-    lags: dict[Vector, list[int]] = {}
+    vectors, lags = target.lanes > 1, dict[Vector, list[int]]()
     soonest = [0]  # the least lag between the input and each vector
     for kernel in program.kernels:
         read = {source: kernel.lags_on(source) for source in kernel.sources()}
         soonest.append(min(soonest[x.number] + min(own, default=0) for x, own in read.items()))
         lags |= {x: lags.get(x, []) + own for x, own in read.items() if own}
     wait = 0 if vectors or len(lags) != 1 else min(soonest[-1], *next(iter(lags.values())))
-    each, end, room = {}, 0, _VECTOR_ROWS + WIDEST_VECTOR if vectors else 1
+
+    def words(rows: int) -> int:
+        return sum(x.width * (max(own) + rows + target.lanes) for x, own in lags.items())
+
+    # A state should fit the stack, where `run` holds one. If none does, blocks may as well be long.
+    sizes = [(target.block_rows >> n, MOST_STATE_BYTES // 2) for n in range(3)]
+    sizes += [(target.lanes, MOST_STATE_BYTES - 256), (target.block_rows, sys.maxsize)]
+    block = next(rows for rows, most in sizes if 4 * words(rows) <= most)
+    each, end, room = {}, 0, block + target.lanes if vectors else 1
     for x, own in lags.items():
         each[x.number] = line = Line(end, x.width, max(own) - wait, max(own) - wait + room)
         end += x.width * line.length
     # Moves must be the rarer, the less work a step is beside one.
     work = operations(program.kernels).total() / max(1, end)
-    rows = _VECTOR_ROWS if vectors else 64 if work < 4 else 16 if work < 16 else 4
+    rows = block if vectors else 64 if work < 4 else 16 if work < 16 else 4
     # Every feature fits 16 bits, but vectors load words.
     entry = np.dtype((np.int32 if vectors else np.int16) if program.reads else np.float32)
     return Lines(each, entry, end + rows * (not (vectors and end)), rows, wait)

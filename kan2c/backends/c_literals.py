@@ -1,6 +1,8 @@
-"""Constants as C text. All are hexadecimal, which every compiler reads exactly."""
+"""Constants as C text. Floats are hexadecimal, which every compiler reads exactly."""
 
 import numpy as np
+
+from kan2c.backends.c_format import WIDTH
 
 _DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 _PER_LINE = 6
@@ -36,11 +38,19 @@ def float_literal(value: float) -> str:
 def initialiser(values: np.ndarray) -> str:
     """The lines between a table's braces."""
     if values.dtype.kind != "f":
-        flat = [*map(hex, values.ravel().tolist())]
-        each = 16 if values.itemsize < 4 else 8
-        return "\n".join(f"    {', '.join(flat[n : n + each])}," for n in range(0, len(flat), each))
+        suffix = "u" * (values.dtype.kind == "u")
+        longest = max(len(f"{end}{suffix}") for end in (values.min(), values.max()))
+        return packed_lines([f"{value}{suffix}" for value in values.ravel().tolist()], longest)
     parts = np.split(values.ravel(), range(_PER_PART, values.size, _PER_PART))
     return "\n".join(map(_float_lines, parts))
+
+
+def packed_lines(entries: list[str], longest: int) -> str:
+    """With a power of two of entries on each."""
+    each = 1 << min(4, max(1, (WIDTH - 3) // (longest + 2)).bit_length() - 1)
+    return "\n".join(
+        f"    {', '.join(entries[n : n + each])}," for n in range(0, len(entries), each)
+    )
 
 
 def _float_lines(values: np.ndarray) -> str:

@@ -1,14 +1,13 @@
 """Estimates, without a compiler, what a program takes on its target."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from kan2c.backends.c_lines import Lines
+from kan2c.backends.c_layout import TILE_OUTPUTS, Layout
 from kan2c.errors import require
-from kan2c.program.kernel import Kernel
-from kan2c.program.program import Program
-from kan2c.program.trellis_kernels import BestPath, Smoother
+from kan2c.program.cost import cost
+from kan2c.program.program import Program, unrolled
+from kan2c.program.routines import SAME
 from kan2c.toolchain.targets import Target
 
 
@@ -20,12 +19,17 @@ class Memory:
     table_bytes: int
     ram_bytes: int  # of a stream's state
     stack_bytes: int
+    scratch_bytes: int = 0  # that the caller must provide
+
+    @property
+    def all_ram_bytes(self) -> int:
+        return self.ram_bytes + self.stack_bytes + self.scratch_bytes
 
 
 @dataclass(frozen=True)
 class Limits:
     flash_bytes: int | None = None
-    ram_bytes: int | None = None  # of state and stack
+    ram_bytes: int | None = None  # of state, stack and scratch
 
     def __post_init__(self) -> None:
         sizes = [size for size in (self.flash_bytes, self.ram_bytes) if size is not None]
@@ -37,12 +41,12 @@ class Limits:
     def less(self, whole: Memory, part: Memory) -> Limits:
         """What is left for a `part`, if the rest of the `whole` stays as it is."""
         flash = whole.flash_bytes - part.flash_bytes
-        ram = whole.ram_bytes + whole.stack_bytes - part.ram_bytes - part.stack_bytes
+        ram = whole.all_ram_bytes - part.all_ram_bytes
         pairs = (self.flash_bytes, flash), (self.ram_bytes, ram)
         return Limits(*(limit and max(1, limit - taken) for limit, taken in pairs))
 
     def exceeded(self, memory: Memory) -> list[str]:
-        ram = memory.ram_bytes + memory.stack_bytes
+        ram = memory.all_ram_bytes
         both = [("flash", memory.flash_bytes, self.flash_bytes), ("RAM", ram, self.ram_bytes)]
         return [
             f"{size:,} bytes of {kind} where {limit:,} are allowed"
@@ -51,24 +55,17 @@ class Limits:
         ]
 
 
-def frame_bytes(program: Program, target: Target) -> int:
-    """Saved registers and spills, which are the more likely the less an instruction does."""
-    loops = sum(max(kernel.x.width, kernel.width) > 1 for kernel in program.kernels)
-    searching = max(map(_search_bytes, program.kernels))
-    return ((96 if target.has_dsp else 176) + 16 * max(1, loops) + searching) * target.lanes
-
-
-def _search_bytes(kernel: Kernel) -> int:
-    if isinstance(kernel, Smoother):
-        return 4 * (kernel.block * (kernel.states + 2) + kernel.margins + 2 * kernel.states)
-    if isinstance(kernel, BestPath):
-        return 4 * (len(kernel.paths.columns) * kernel.firsts[-1] + 2 * kernel.x.width)
-    return 0
-
-
-def state_bytes(program: Program, lines: Lines, target: Target) -> int:
-    size, index = lines.entries * lines.entry.itemsize, 4 if target.lanes == 1 else 8
-    size += lines.wait * program.channels * np.dtype(program.precision).itemsize
-    if last := program.smoother:
-        size += -size % index + index + 4 * (last.margins + (2 * target.lanes + 1) * last.block)
-    return (size + -size % index + index * (2 if lines.wait else 1)) * program.task.streams
+def frame_bytes(program: Program, target: Target, layouts: Sequence[Layout], lanes: int) -> int:
+    """A bound on saved registers and spills, which a compiler chooses. The tests hold gcc to it."""
+    kernels = [kernel for _, kernel in unrolled(program.kernels)]
+    routines = {routine for kernel in kernels for routine in cost(kernel).routines}
+    alive = max(routine.most_alive() for routine in routines or [SAME])
+    loops = min(12, sum(max(kernel.x.width, kernel.width) > 1 for kernel in kernels))
+    decides = layouts[-1].fuses_argmax
+    words = (24 if target.has_dsp else 44) + 4 * loops + alive + 16 * decides
+    words += 32 * program.task.streams
+    if target.lanes == 1:
+        return 4 * words
+    # A compiler may put off the additions of an unrolled loop, and spill its products.
+    words += (alive + 24) * lanes + TILE_OUTPUTS * decides + 768 * any(x.unrolled for x in layouts)
+    return 4 * words + 512

@@ -1,160 +1,231 @@
 """Writes a program as C99."""
 
-from collections.abc import Sequence
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kan2c.backends import c_integer_layout, c_layout
-from kan2c.backends.c_calls import outlined, plan_batch, plan_body, plan_single
+from kan2c.backends import c_blob, c_integer_layout, c_layout
+from kan2c.backends.c_calls import kernel_names, outlined, plan_body
+from kan2c.backends.c_dialect import Dialect, learned_constants
+from kan2c.backends.c_file import Finisher
 from kan2c.backends.c_layout import Layout
 from kan2c.backends.c_lines import plan_lines
-from kan2c.backends.c_literals import float_literal, initialiser
-from kan2c.backends.c_memory import Memory, frame_bytes, state_bytes
-from kan2c.backends.c_runtime import c_type, named, runtime_text, table
-from kan2c.backends.rendering import inert, kind, routine_names
+from kan2c.backends.c_memory import Memory
+from kan2c.backends.c_receiver import receiver_code, receiver_memory
+from kan2c.backends.c_storage import MOST_STACK_BYTES, Storage
+from kan2c.backends.c_tables import Tables, c_type, literal
+from kan2c.backends.rendering import inert, kind, receiver_context, routine_names
 from kan2c.ir.formula_text import term_text
 from kan2c.ir.functions import Function, is_plain
 from kan2c.program.arithmetic import Routine
-from kan2c.program.cost import code_bytes, operations
-from kan2c.program.program import Loop, Program
+from kan2c.program.cost import code_bytes, cost, operations
+from kan2c.program.program import INT8_ONE, AnyKernel, Loop, Program
 from kan2c.support.arrays import Float32
+from kan2c.support.digests import code_digest
 from kan2c.support.templating import render
 from kan2c.toolchain.targets import Target
 
-_COUNTING_BITS = ("shift_left", "shift_right", "saturate")  # their second operand is no vector
-_SCALAR_STREAM_ROWS = 16
-_WRAPPER_BYTES = 128 * 1024
+_TEST_VALUES = 256  # inputs and outputs together, where rows are small
+_TEST_BYTES = 8192
+_PROTOTYPE = re.compile(r"^\w+ (kan2c_\w+)\(", re.M)
+_SHAPE = "KAN2C_SHAPE_DIGEST"
+
+
+class Code(NamedTuple):
+    texts: dict[str, str]  # by the file's name
+    blob: bytes | None
+    shape: str | None  # the digest of a loadable model's code
 
 
 class CSource:
-    """Templates and runtime say `kan2c_`, and the model's name replaces that at the end."""
-
-    def __init__(self, program: Program, name: str, target: Target) -> None:
-        self._program, self._name, self._target, task = program, name, target, program.task
-        stepped = program.stepped
-        self._lines, last = plan_lines(stepped, target.lanes > 1), program.kernels[-1]
+    def __init__(self, program: Program, name: str, target: Target, loadable: bool = False) -> None:
+        self._program, self._name, self._loadable = program, name, loadable
+        self._integer_target = target.for_precision("int16")  # a receiver's, at any precision
+        self.target = target = target.for_precision(program.precision)
+        self._lines, last = plan_lines(program.stepped, target), program.kernels[-1]
+        decides = program.task.decision == "argmax"
         self._layouts = [
-            c_integer_layout.layout(k, target, self._lines, task.decision == "argmax" and k is last)
+            c_integer_layout.layout(k, target, self._lines, decides and k is last, loadable)
             for k in program.kernels
         ]
         self.fuses_argmax = self._layouts[-1].fuses_argmax
-        # A batch of decisions goes through a buffer of scores.
-        self._scores_bytes = 4 * program.outputs if task.decides and not self.fuses_argmax else 0
-        self._wrapper_rows = min(128, max(1, _WRAPPER_BYTES // max(1, self._scores_bytes)))
-        if target.lanes == 1:  # a stream's rows share the cost of a call
-            self._wrapper_rows = _SCALAR_STREAM_ROWS if task.streams else 1
-        if program.smoother and target.lanes > 1:  # enough for a block in each lane
-            self._wrapper_rows = target.lanes * program.smoother.block
-        self._outlined, layouts = outlined(stepped), self._layouts[: len(stepped.kernels)]
-        self._single = plan_single(stepped, layouts)
-        conditions = {"defined(KAN2C_LOOKUP)": True, "KAN2C_LANES > 1": False}
-        self._batches = {
-            condition: plan_batch(stepped, layouts, lookups)
-            for condition, lookups in conditions.items()
-            if target.lanes > 1
-        }
+        self._outlined = outlined(program.stepped)
+
+        # The self-test takes its rows at once if they fit its stack, or else one by one.
+        self._tested = tested = "decode" if self.fuses_argmax else "run"
+        results = 1 if self.fuses_argmax else program.outputs
+        self.test_rows = int(np.clip(_TEST_VALUES // (program.inputs + results), 3, 35))
+        row_bytes = 4 * results + 4 * program.inputs * bool(target.flash_space)
+        self._test_at_once = self.test_rows if self.test_rows * row_bytes <= _TEST_BYTES else 1
+        self._test_bytes = self._test_at_once * row_bytes
+        self._test_frame = 32 * target.pointer_bytes
+        reserved = {tested: self._test_bytes + self._test_frame}
+        self._storage = storage = Storage(program, self._layouts, self._lines, target, reserved)
+        is_large = storage.stack_bytes_of(tested) + reserved[tested] > MOST_STACK_BYTES
+        is_large |= tested in storage.needs_scratch
+        self.needs_scratch = storage.needs_scratch + ["self_test"] * is_large
+
+    @property
+    def scratch_bytes(self) -> int:
+        """Of `m_scratch_t`; 0 if there is none."""
+        storage, is_tested = self._storage, "self_test" in self.needs_scratch
+        is_offered = bool(self.needs_scratch) or storage.gains_by_scratch
+        size = 4 * storage.scratch_words + self._test_bytes * is_tested
+        return (
+            size + -size % (self.target.pointer_bytes if self._program.task.streams else 4)
+        ) * is_offered
+
+    @property
+    def test_stack_bytes(self) -> int:
+        own = self._test_bytes * ("self_test" not in self.needs_scratch)
+        return self._storage.stack_bytes_of(self._tested) + own + self._test_frame
+
+    def receiver_memory(self) -> Memory:
+        step = self._storage.stack_bytes - self._storage.held_state_bytes
+        return receiver_memory(self._program, self.memory(), step, self._integer_target)
 
     def memory(self) -> Memory:
-        program, layouts, target = self._program, self._layouts, self._target
+        program, layouts, storage = self._program, self._layouts, self._storage
         written = [n for n in range(len(layouts)) if self._outlined.get(n, n) == n]
         tables = sum(layouts[number].table_bytes for number in written)
         tables += (
             0 if program.codebook is None else (program.encoder_tables or program.codebook).nbytes
         )
-        stack = max(plan.stack_bytes for plan in self._batches.values() or [self._single])
-        stack += self._scores_bytes * self._wrapper_rows + frame_bytes(program, target)
-        code = code_bytes(program, written, target, self.fuses_argmax)
-        return Memory(tables + code, tables, state_bytes(program, self._lines, target), stack)
+        code = code_bytes(program, written, self.target, self.fuses_argmax)
+        scratch = self.scratch_bytes * bool(storage.needs_scratch)
+        return Memory(tables + code, tables, storage.state_bytes, storage.stack_bytes, scratch)
 
-    def header(self) -> str:
-        context = {"program": self._program, "literal": float_literal}
-        return named(render("c/header.h", wrapper=self._wrapping("h"), **context), self._name)
+    def code(self, nodes: Sequence[str], x: np.ndarray, y: np.ndarray) -> Code:
+        """`nodes` describes each of the network's, and `y` is what the self-test expects for `x`.
 
-    def source(self) -> str:
-        program = self._program
-        names = routine_names(program)
-        kernels = self._kernels(program, self._layouts, "kan2c_k", names)
-        family = "integer" if program.reads else "float32"
-        text = render(
-            "c/source.c",
-            runtime=runtime_text(family, bool(self._batches), "kan2c.h"),
-            program=program.stepped,
-            layouts=self._layouts,
-            table=table,
-            routines=[_function(routine, name) for routine, name in names.items()],
-            kernels=kernels,
-            wrapper=self._wrapping("c"),
-            outlined=self._outlined,
-            single=self._single,
-            batches=self._batches,
-            lines=self._lines,
-            skips=self._skips(),
+        Where the argmax is fused, `y` holds decisions: scores would not fit a small stack.
+        """
+        program, name, tables = self._program, self._name, Tables(self.target, self._loadable)
+        finisher = Finisher(name, self.target, "integer" if program.reads else "float32", tables)
+        context = self._context(tables) | {
+            "per_set": finisher.per_set,
+            "nodes": [*map(inert, nodes)],
+        }
+        routines: dict[str, str] = {}
+        kernels = [*self._kernels(program, self._layouts, "kan2c_", routines, context)]
+        parts = {"routines": routines.values(), "kernels": kernels}
+        network, rest = render("c/network.c", **context), render("c/source.c", **context, **parts)
+        y = y if program.reads or self.fuses_argmax else y.view(np.uint32)
+        test = render(
+            "c/self_test.c", **context, x=x, y=y.astype(np.uint32) if self.fuses_argmax else y
         )
-        return named(text, self._name)
+        receiver, headers = "", {}
+        if program.receiver:
+            receiver = receiver_code(program, context, self._integer_target)
+            headers["_receiver.h"] = render("c/receiver.h", **context | receiver_context(program))
+
+        blob = c_blob.Blob(tables, self.target.lanes) if self._loadable else None
+        headers[".h"] = render("c/header.h", **context, blob=blob)
+        public = {*_PROTOTYPE.findall("".join(headers.values()))} - {"kan2c_load_weights"}
+        rest += render("c/loading.c", blob=c_blob, target=self.target) if blob else ""
+        texts = {end: finisher.finish(text, public) for end, text in headers.items()}
+        texts[".c"] = finisher.source("kan2c.h", network, rest, public)
+        texts["_test.c"] = finisher.finish(test, public, prunes=True)
+        if receiver:
+            words = Finisher(name, self._integer_target, "integer", tables)
+            texts["_receiver.c"] = words.source("kan2c_receiver.h", "", receiver, public)
+        texts = {name + end: text for end, text in texts.items()}
+        if not blob:
+            return Code(texts, None, None)
+        shape = bytes.fromhex(code_digest(texts))[: 4 * c_blob.SHAPE_WORDS]
+        numbers = ", ".join(f"{word:#010x}u" for word in np.frombuffer(shape, "<u4").tolist())
+        mark = "{" + _SHAPE.replace("KAN2C", name.upper()) + "}"
+        texts[f"{name}.c"] = texts[f"{name}.c"].replace(mark, f"{{\n        {numbers}}}")
+        return Code(texts, blob.content(shape), shape.hex())
+
+    @functools.cached_property
+    def _routine_names(self) -> dict[Routine, str]:
+        """Of those that kernels share. In loadable code, that must not depend on the weights."""
+        return routine_names(self._program, lambda r: not (self._loadable and learned_constants(r)))
+
+    def _context(self, tables: Tables) -> dict[str, Any]:
+        program, vectors = self._program, self.target.lanes > 1
+        return {
+            "program": program.stepped,
+            "whole": program,
+            "target": self.target,
+            "vectors": vectors,
+            "c": Dialect(vectors, bool(program.reads)),
+            "tables": tables,
+            "table": tables.define,
+            "literal": literal,
+            "c_type": c_type,
+            "operations": _operations_text,
+            "bound": lambda kernel: f" No sum passes {kernel.bound:,}." * (not self._loadable),
+            "layouts": self._layouts,
+            "names": kernel_names(program),
+            "outlined": self._outlined,
+            "lines": self._lines,
+            "storage": self._storage,
+            "skips": self._skips(),
+            "fused": self.fuses_argmax,
+            "scratch_bytes": self.scratch_bytes,
+            "needs_scratch": self.needs_scratch,
+            "test_at_once": self._test_at_once,
+            "int8_one": INT8_ONE,
+        }
 
     def _kernels(
-        self, program: Program, layouts: Sequence[Layout], prefix: str, names: dict[Routine, str]
-    ) -> list[str]:
-        """A loop comes after the kernels of its body."""
-        texts = []
+        self,
+        program: Program,
+        layouts: Sequence[Layout],
+        prefix: str,
+        routines: dict[str, str],
+        context: dict[str, Any],
+    ) -> Iterator[str]:
+        """A loop comes after the kernels of its body. Each adds the `routines` that it calls."""
+        is_whole, shared = program is self._program, self._routine_names
+        titles = kernel_names(program, in_loop=not is_whole)
         for index, (kernel, layout) in enumerate(zip(program.kernels, layouts, strict=True)):
-            name, plan = f"{prefix}{index}", None
-            if program is self._program and self._outlined.get(index, index) != index:
+            name, inner = prefix + titles[index], dict[str, Any]()
+            if is_whole and self._outlined.get(index, index) != index:
                 continue
             if isinstance(kernel, Loop):
-                texts += self._kernels(kernel.body, layout.body, f"{name}_", names)
-                plan = plan_body(kernel, layout)
-            text = render(
+                yield from self._kernels(kernel.body, layout.body, f"{name}_", routines, context)
+                inner = {
+                    "plan": plan_body(kernel, layout.body),
+                    "inner": kernel_names(kernel.body, True),
+                }
+            called: dict[Routine, str] = {}
+            for routine in cost(kernel).routines if not inner else ():
+                own = f"{name}_{routine.name}{len(called)}"
+                own = f"kan2c_{shared[routine]}" if routine in shared else own
+                if (own := called.setdefault(routine, own)) not in routines:
+                    routines[own] = context["c"].function(routine, own, context["tables"])
+            is_narrow = program.reads and not kernel.x.number and not context["vectors"]
+            yield render(
                 f"c/{layout.template or kind(kernel)}.c",
+                **context | inner,
                 k=kernel,
                 name=name,
                 number=index + 1,
                 layout=layout,
-                plan=plan,
-                lines=self._lines,
-                vectors=bool(self._batches),
-                x_type="kan2c_read_t" if program.reads and not kernel.x.number else "kan2c_word",
-                routine={routine: f"kan2c_{name}" for routine, name in names.items()},
-                table=table,
-                literal=float_literal,
+                is_outlined=is_whole and index in self._outlined,
+                x_type="kan2c_input_t" if is_narrow else "kan2c_word",
+                routine=called,
                 formula=_formula,
                 prepared=c_layout.PREPARED_INPUTS,
             )
-            texts.append(text)
-        return texts
-
-    def self_test(self, x: np.ndarray, y: np.ndarray) -> str:
-        """Where the argmax is fused, `y` holds decisions: scores would not fit a small stack."""
-        integer = self._program.reads is not None
-        inputs, outputs = (initialiser(v if integer else v.view(np.uint32)) for v in (x, y))
-        context = {"integer": integer, "decodes": self.fuses_argmax}
-        return named(
-            render("c/self_test.c", rows=len(x), x=inputs, y=outputs, **context), self._name
-        )
 
     def _skips(self) -> bool:
         """Whether a step that only fills the lines is worth a branch, which costs scalar code."""
         kernels, histories = self._program.stepped.kernels, self._program.stepped.histories[1:]
         saved = operations(k for k, history in zip(kernels, histories, strict=True) if not history)
-        return bool(self._batches) or 2 * saved.total() > operations(kernels).total()
+        is_wide = self.target.lanes > 1 or self._program.outputs > 64
+        return is_wide or 2 * saved.total() > operations(kernels).total()
 
-    def _wrapping(self, extension: str) -> str | None:
-        if not (template := self._program.task.template):
-            return None
-        return render(
-            f"c/{template}.{extension}",
-            table=table,
-            program=self._program.stepped,
-            smoother=self._program.smoother,
-            searches=self._target.lanes,
-            encoder=self._program.encoder_tables,
-            block_rows=self._wrapper_rows,
-            fused=self.fuses_argmax,
-            c_type=c_type,
-            lines=self._lines,
-            vectors=bool(self._batches),
-            codebook=self._program.codebook,
-        )
+
+def _operations_text(kernels: Sequence[AnyKernel]) -> str:
+    counts = sorted(operations(kernels).items())
+    return ", ".join(f"{count:,} {each}" for each, count in counts) or "no arithmetic"
 
 
 def _formula(function: Function, x: str, parameters: Float32) -> str:
@@ -163,28 +234,3 @@ def _formula(function: Function, x: str, parameters: Float32) -> str:
         return f"{parameters[-1]:.7g}*{inert(function.name)}({x})"
     a, b, c = [1.0, 0.0, *parameters.tolist()][-3:]
     return term_text(function, a, b, c, x)
-
-
-def _function(routine: Routine, name: str) -> str:
-    """Several results go into an array."""
-
-    def spell(operand: str | float) -> str:
-        if isinstance(operand, str):
-            return operand
-        return f"kan2c_splat({operand if isinstance(operand, int) else float_literal(operand)})"
-
-    used = {*routine.results, *(operand for step in routine.steps for operand in step.operands)}
-    lines = [f"(void){parameter};" for parameter in routine.parameters if parameter not in used]
-    for step in routine.steps:
-        operands = ", ".join(map(str if step.primitive in _COUNTING_BITS else spell, step.operands))
-        lines.append(f"const kan2c_vec {step.result} = kan2c_{step.primitive}({operands});")
-    parameters = [f"kan2c_vec {parameter}" for parameter in routine.parameters]
-    if several := len(routine.results) > 1:
-        parameters.append("kan2c_vec *results")
-        lines += [f"results[{n}] = {spell(result)};" for n, result in enumerate(routine.results)]
-    else:
-        lines.append(f"return {spell(routine.results[0])};")
-    head = (
-        f"KAN2C_INLINE {'void' if several else 'kan2c_vec'} kan2c_{name}({', '.join(parameters)})"
-    )
-    return "\n    ".join([head + "\n{", *lines]) + "\n}"

@@ -6,7 +6,7 @@ from kan2c.backends.rendering import kind, receiver_context, routine_names
 from kan2c.program.arithmetic import Routine
 from kan2c.program.integer_kernels import Curves, Matrix, Pack
 from kan2c.program.kernel import Kernel
-from kan2c.program.program import Loop, Program
+from kan2c.program.program import INT8_ONE, Loop, Program
 from kan2c.program.stream_kernels import Window
 from kan2c.program.trellis_kernels import BestPath, Smoother
 from kan2c.support.templating import render
@@ -47,7 +47,7 @@ def numpy_source(program: Program) -> str:
         fused = _chunk_rows([*widths[:-1], _spread_width(program.kernels[-1])])
     context = {"table": _table, "program": program, "fused": fused, "codebook": program.codebook}
     template = program.task.template
-    wrapping = render(f"numpy/{template}.py", **context) if template else ""
+    wrapping = render(f"numpy/{template}.py", int8_one=INT8_ONE, **context) if template else ""
     if program.receiver:
         wrapping += "\n\n" + render("numpy/receiver.py", table=_table, **receiver_context(program))
     return render(
@@ -145,7 +145,7 @@ def _function(routine: Routine, name: str) -> str:
         expression = _PRIMITIVES[step.primitive].format(*map(spell, step.operands))
         dead = [o for o in dict.fromkeys(step.operands) if o in variables and last_use[o] == n]
         free += [variables[operand] for operand in dead if operand not in routine.parameters]
-        variables[step.result] = free.pop() if free else step.result
+        variables[step.result] = free.pop() if free else f"v{n}"
         lines.append(f"{variables[step.result]} = {expression}")
     body = "\n    ".join([*lines, f"return {', '.join(map(spell, routine.results))}"])
     return f"def {name}({', '.join(routine.parameters)}):\n    {body}"

@@ -1,6 +1,8 @@
 """Names and comments, as both back ends write them."""
 
 import re
+from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from kan2c.program.arithmetic import Routine
@@ -14,18 +16,22 @@ def kind(kernel: Kernel) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(kernel).__name__).lower()
 
 
-def routine_names(program: Program) -> dict[Routine, str]:
+def routine_names(
+    program: Program, is_named: Callable[[Routine], bool] = lambda _: True
+) -> dict[Routine, str]:
     """A name for each different routine."""
     names: dict[Routine, str] = {}
+    seen = Counter[str]()
     for routine in (routine for kernel in program.kernels for routine in cost(kernel).routines):
-        taken = routine.name in names.values()
-        names.setdefault(routine, f"{routine.name}_{len(names)}" if taken else routine.name)
+        if routine not in names and is_named(routine):
+            seen[routine.name] += 1
+            names[routine] = routine.name + f"_v{seen[routine.name]}" * (seen[routine.name] > 1)
     return names
 
 
 def inert(text: str) -> str:
     """Users' text, with nothing that could end, continue or re-encode a comment."""
-    return re.sub(r"[^A-Za-z0-9 _.,=+()\[\]-]", "_", text)
+    return re.sub(r"[^A-Za-z0-9 _.,:;^=+()\[\]-]", "_", text)
 
 
 def receiver_context(program: Program) -> dict[str, Any]:

@@ -28,7 +28,7 @@ from kan2c.measure.footprint import measure_footprint
 from kan2c.passes.piecewise import to_pieces
 from kan2c.passes.score import Scoring, score_layers
 from kan2c.support.arrays import Float32, Float64, differing_values
-from kan2c.toolchain.emulated import EmulatedLibrary
+from kan2c.toolchain.emulated import EmulatedLibrary, TooLargeError
 from kan2c.toolchain.host import NATIVE_FLAGS
 from kan2c.toolchain.library import Library
 from kan2c.toolchain.targets import find_target
@@ -76,7 +76,7 @@ def verify_folder(
     _check_sizes(compiled, builds.values(), network)
     emulated, most_rows = builds.get(platform.target), sys.maxsize
     if emulated:
-        most_rows = max(8, _EMULATED_OPERATIONS // compiled.effort)
+        most_rows = max(8, _EMULATED_OPERATIONS // compiled.effort // emulated.slowness)
     rows = int(np.clip(2**21 // max(network.shape), 256, 4096))
     sets = probe_sets(network, rows, seed=1)
     inputs = {kind: x for kind, (x, _) in sets.items()}
@@ -113,7 +113,12 @@ def verify_folder(
     if model.task.decides:
         checks += check_decisions(lowered, compiled, list(builds.values()), trials, most_rows)
     if compiled.has_receiver:
-        checks.append(check_receiver(compiled, builds.values(), most_rows // 8))
+        try:
+            checks.append(check_receiver(compiled, builds.values(), most_rows // 8))
+        except TooLargeError as error:
+            if compiled.is_adaptive:
+                raise
+            notes.append(f"The receiver was not checked, only the detector: {error}")
     if lowered is not model:
         held, remarks = check_pieces(model, lowered, compiled, data_rows)
         checks += held
@@ -167,10 +172,11 @@ def _constants(compiled: Compiled) -> Check:
 def _same_bits(
     label: str, library: Library, module: Any, xs: dict[str, np.ndarray], ys: dict[str, np.ndarray]
 ) -> Check:
-    pairs = []
+    # One call for all rows takes scratch memory, and a call for many takes the stack.
+    pairs, pieces = [], (0, 1) if isinstance(library, EmulatedLibrary) else (0, 1, 250)
     for dtype in {x.dtype for x in xs.values()}:  # together, since each call may start an emulator
         x, y = (np.vstack([v[kind] for kind in xs if xs[kind].dtype == dtype]) for v in (xs, ys))
-        pairs += [(library.run(x, piece), y) for piece in (0, 1)]
+        pairs += [(library.run(x, piece), y) for piece in pieces]
     pairs.append((library.quantize(xs["extreme"]), module.quantize(xs["extreme"])))
     pairs.append((library.dequantize(ys["extreme"]), module.dequantize(ys["extreme"])))
     differing = sum(differing_values(*pair) for pair in pairs)

@@ -88,7 +88,7 @@ main.add_command(symbolic)
 )
 @click.option("--max-flash", metavar="BYTES", callback=_size, help="Such as 24K, which is 24,576.")
 @click.option(
-    "--max-ram", metavar="BYTES", callback=_size, help="For a stream's state and the stack."
+    "--max-ram", metavar="BYTES", callback=_size, help="For state, stack and scratch memory."
 )
 @click.option(
     "--lowering",
@@ -108,6 +108,12 @@ main.add_command(symbolic)
     "--adaptive",
     is_flag=True,
     help="Put a detector behind a front end that learns gain, carrier, timing and echoes.",
+)
+@click.option("--loadable", is_flag=True, help="Put the tables into NAME.bin, which the C loads.")
+@click.option(
+    "--weights-for",
+    metavar="DIR",
+    help="Give a new NAME.bin for the loadable C in this folder, or refuse if it does not fit.",
 )
 @input_range_option
 @epsilon_option

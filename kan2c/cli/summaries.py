@@ -49,6 +49,9 @@ def _assumptions(facts: dict[str, Any]) -> list[tuple[str, str]]:
 def _costs(facts: dict[str, Any]) -> list[tuple[str, str]]:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in facts["operations_by_kind"].items())
     score = f"{facts['nonlinearity_score']:,}, beside {facts['stored_pieces']:,} stored pieces"
+    scratch = f"{facts['scratch_bytes']:,} of scratch from the caller, " * bool(
+        facts["scratch_bytes"]
+    )
     code = facts["flash_bytes"] - facts["table_bytes"]
     return [
         ("Score", f"{score} and {facts['multiply_adds']:,} multiply-adds"),
@@ -60,7 +63,8 @@ def _costs(facts: dict[str, Any]) -> list[tuple[str, str]]:
         ),
         (
             "RAM",
-            f"{facts['ram_bytes']:,} bytes of state, and about {facts['stack_bytes']:,} of stack",
+            f"{facts['ram_bytes']:,} bytes of state, {scratch}"
+            f"and at most {facts['stack_bytes']:,} of stack",
         ),
     ]
 
@@ -88,6 +92,8 @@ def compilation(compiled: Compiled, model: str) -> str:
     name, folder = compiled.name, printable(shlex.quote(str(compiled.directory)), 500)
     options = " --data FILE" * _needs_data(report)
     options += f" --on {report['target']}" * (report["target"] != "host")
+    needs_scratch = report["scratch_bytes"] and not compiled.task_kind.streams
+    is_special = "loadable" in report or needs_scratch  # its calls take more arguments
     rows = [
         *_assumptions(report),
         *(_choices(report) if "budget" in report else _float_errors(report)),
@@ -95,7 +101,8 @@ def compilation(compiled: Compiled, model: str) -> str:
         *([("Judged on", report["judged_on"])] if "judged_on" in report else []),
         *_costs(report),
         ("Wrote", f"{name}.h, {name}.c, {name}.py, {name}_test.c and more in {folder}"),
-        ("C", in_c.format(m=name, **report)),
+        *([("Weights", f"{name}.bin, for {name}_load_weights")] if "loadable" in report else []),
+        ("C", f"see {name}.h" if is_special else in_c.format(m=name, **report)),
         ("Python", f"import {name}; {in_python.format(m=name)}"),
         *([("Receiver", _receiver(report))] if compiled.has_receiver else []),
         ("Check", f"kan2c verify {printable(shlex.quote(model), 500)} {folder}{options}"),

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from kan2c.backends.c_memory import Memory
-from kan2c.backends.c_receiver import receiver_memory
 from kan2c.backends.c_source import CSource
 from kan2c.budget.inputs import Inputs, any_inputs
 from kan2c.budget.samples import fitting_rows
@@ -26,7 +25,6 @@ from kan2c.program.program import unrolled
 from kan2c.program.stream_kernels import Filter
 from kan2c.radio.ftn import FtnLink
 from kan2c.radio.links import link_to_plain
-from kan2c.support import limits
 from kan2c.support.arrays import Float64
 
 
@@ -63,7 +61,12 @@ class Compilation:
         if settings.adaptive and self.choice and settings.limits.exceeded(self.memory):
             room = settings.limits.less(self.memory, self.c_source.memory())
             self._lower(replace(settings, limits=room))
-        limits.STACK_BYTES.check(self.memory.stack_bytes, "its C")
+        if target.most_table_bytes and self.memory.table_bytes > target.most_table_bytes:
+            raise Kan2cError(
+                f"its tables take {self.memory.table_bytes:,} bytes, and C on {target.name} "
+                f"can address {target.most_table_bytes:,}.",
+                "Use an integer precision with --max-flash 32K, or prune the model.",
+            )
         if excess := " and ".join(settings.limits.exceeded(self.memory)):
             subject = "the smallest program within the budget" if self.choice else "float32 code"
             remedy = "--budget" if settings.chooses(model) else "use --precision int16"
@@ -82,18 +85,17 @@ class Compilation:
             level_db = model.operating_point_db or 0.0
             receiver = design_receiver(self.program, link, level_db, settings.adaptive)
             self.program = replace(self.program, receiver=receiver)
-        self.c_source = CSource(self.program, self.name, settings.target)
+        self.c_source = CSource(self.program, self.name, settings.target, settings.loadable)
 
     @property
     def memory(self) -> Memory:
         """With the receiver only if it is adaptive, since firmware may do without another."""
-        own, settings = self.c_source.memory(), self.settings
-        return receiver_memory(self.program, own, settings.target) if settings.adaptive else own
+        return self.c_source.receiver_memory() if self.settings.adaptive else self.c_source.memory()
 
     def _receiver_facts(self) -> dict[str, Any]:
         if not (receiver := self.program.receiver):
             return {}
-        memory = receiver_memory(self.program, self.c_source.memory(), self.settings.target)
+        memory = self.c_source.receiver_memory()
         facts = {"adaptive": self.settings.adaptive, "delay": receiver.longest_delay}
         return {"receiver": facts | asdict(memory)}
 
@@ -134,6 +136,7 @@ class Compilation:
             "operations": counts.total(),
             "operations_by_kind": dict(sorted(counts.items())),
             **asdict(self.memory),
+            "self_test_stack_bytes": self.c_source.test_stack_bytes,
             **self._receiver_facts(),
             **self._range_facts(),
             **self._loss_facts(),

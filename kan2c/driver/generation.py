@@ -1,13 +1,15 @@
 """From a model to the text of its files."""
 
+import hashlib
 import json
 import math
+import textwrap
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from kan2c.backends.c_receiver import receiver_files
+from kan2c.backends.c_format import WIDTH
 from kan2c.backends.numpy_source import numpy_source
 from kan2c.backends.rendering import inert
 from kan2c.budget.accuracy import (
@@ -23,14 +25,15 @@ from kan2c.driver.compilation import Compilation
 from kan2c.errors import Kan2cError
 from kan2c.folders.compiled import FOLDER_FORMAT, REPORT_FILE, load_module
 from kan2c.folders.writing import CMAKE_FILE
+from kan2c.lower.settings import MisfitError
 from kan2c.support.arrays import Float64
 from kan2c.support.digests import code_digest, sealed
+from kan2c.support.names import WEIGHTS_SUFFIX
 from kan2c.support.output import GENERATOR
 from kan2c.support.templating import render
 from kan2c.support.text import shape_text
 
 _REAL_ROWS, _WORST_FLOAT_ERROR = 512, 1e-2
-_SELF_TEST_VALUES = 256  # inputs and outputs together; they go on the stack
 
 
 def generate(
@@ -41,11 +44,10 @@ def generate(
     The code must hold on `pairs` of inputs and the model's outputs, as `verify` would find.
     """
     name, c_source, network = compilation.name, compilation.c_source, compilation.model.network
-    c_text, python_text = c_source.source(), numpy_source(compilation.program)
+    python_text = numpy_source(compilation.program)
     module = load_module(name, python_text)
 
-    outputs, tested = (1, module.decode) if c_source.fuses_argmax else (network.outputs, module.run)
-    golden_rows = int(np.clip(_SELF_TEST_VALUES // (network.inputs + outputs), 3, 35))
+    golden_rows, tested = c_source.test_rows, module.decode if c_source.fuses_argmax else module.run
     if choice := compilation.choice:
         error = {"budget_used": round(choice.outcome.cost, 2), "measured": choice.outcome.text}
         probes = integer_probes(compilation.program.precision, network.inputs, golden_rows, seed=0)
@@ -59,30 +61,39 @@ def generate(
         probes = [x for x, _ in sets.values()]
     golden = np.stack(probes, axis=1).reshape(-1, network.inputs)[:golden_rows]
 
-    texts = {f"{name}.h": c_source.header(), f"{name}.c": c_text, f"{name}.py": python_text}
-    if compilation.program.receiver:
-        texts |= receiver_files(compilation.program, name, compilation.settings.target)
+    code = c_source.code([node.describe() for node in network.nodes], golden, tested(golden))
+    texts = code.texts | {f"{name}.py": python_text}
     report = {
         "generator": GENERATOR,
         "name": name,
         "format": FOLDER_FORMAT,
         **compilation.facts(),
         "error": error,
-        "constants_sha256": code_digest(texts),
+        "constants_sha256": code_digest(
+            {f: text for f, text in texts.items() if f != f"{name}_test.c"}
+        ),
     }
+    if compilation.settings.shape not in (None, code.shape):
+        raise MisfitError("its layers, their sizes or their scaling need other C")
+    if code.blob:
+        report["loadable"] = {
+            "shape": code.shape,
+            "sha256": hashlib.sha256(code.blob).hexdigest(),
+            "forms": [*choice.forms.values()] if choice else [],
+        }
     if pairs and not compilation.pieced:
         check = check_on_data(compilation.model, report, module, *pairs)
         remedy = "Calibrate on rows like these, or use --precision float32." * bool(choice)
         if not check.passed:
             raise Kan2cError(f"the code fails the check '{check.name}': {check.detail}.", remedy)
-    texts[f"{name}_test.c"] = c_source.self_test(golden, tested(golden))
     files = {file: _banner(file, report) + text for file, text in texts.items()}
     cmake = render(
         f"c/{CMAKE_FILE}", name=name, sources=sorted(f for f in files if f.endswith(".c"))
     )
     files[CMAKE_FILE] = f"# {GENERATOR}. Regenerate instead of editing.\n{cmake}"
     files[REPORT_FILE] = json.dumps(sealed(report), indent=2) + "\n"
-    return {file: text.encode("ascii") for file, text in files.items()}
+    blobs = {name + WEIGHTS_SUFFIX: code.blob} if code.blob else {}
+    return {file: text.encode("ascii") for file, text in files.items()} | blobs
 
 
 def _refuse_lost_digits(compilation: Compilation, module: Any, on_grid: Error) -> None:
@@ -106,6 +117,16 @@ def _plain(error: Error) -> dict[str, Any]:
 
 
 def _banner(file: str, report: dict[str, Any]) -> str:
+    """Its figures for memory are those of the file's own functions."""
+    memory = (
+        report["receiver"] if file.removeprefix(report["name"]).startswith("_receiver") else report
+    )
+    stack = (
+        report["self_test_stack_bytes"]
+        if file == f"{report['name']}_test.c"
+        else memory["stack_bytes"]
+    )
+    scratch = f", {memory['scratch_bytes']} of scratch" * bool(memory["scratch_bytes"])
     lines = [
         f"{file}: {report['generator']}. Regenerate instead of editing.",
         "",
@@ -117,8 +138,13 @@ def _banner(file: str, report: dict[str, Any]) -> str:
         *([f"Error    {report['error']['measured']}"] if "budget" in report else []),
         f"Cost     {report['operations']} operations a row, in {report['precision']}",
         f"Target   {report['target']}",
-        f"Memory   {report['table_bytes']} bytes of tables, {report['ram_bytes']} of state, "
-        f"about {report['stack_bytes']} of stack, no heap",
+        f"Memory   {memory['table_bytes']} bytes of tables, {memory['ram_bytes']} of state"
+        f"{scratch}, at most {stack} of stack, no heap",
+    ]
+    lines = [
+        part
+        for line in lines
+        for part in textwrap.wrap(line, WIDTH - 3, subsequent_indent=" " * 9) or [""]
     ]
     if file.endswith(".py"):
         return "".join(f"# {line}".rstrip() + "\n" for line in lines)

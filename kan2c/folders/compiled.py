@@ -1,6 +1,7 @@
 """A folder that `kan2c compile` wrote."""
 
 import functools
+import hashlib
 import os
 import types
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ from kan2c.radio.link import Modem
 from kan2c.radio.links import link_from_plain
 from kan2c.radio.modulation import Modulation
 from kan2c.support.digests import code_digest, format_1_digest, unsealed
-from kan2c.support.names import check_identifier, code_files
+from kan2c.support.names import WEIGHTS_SUFFIX, check_identifier, code_files, folder_files
 from kan2c.toolchain.emulated import TIME_LIMIT, EmulatedLibrary
 from kan2c.toolchain.host import NATIVE_FLAGS, has_compiler
 from kan2c.toolchain.library import Library, NativeLibrary
@@ -74,7 +75,7 @@ class Compiled:
     @property
     def files(self) -> list[Path]:
         """Those that running the code needs."""
-        paths = (self.directory / name for name in (*code_files(self.name), REPORT_FILE))
+        paths = (self.directory / name for name in (*folder_files(self.name), REPORT_FILE))
         return [path for path in paths if path.exists()]
 
     @property
@@ -86,6 +87,13 @@ class Compiled:
             digest = code_digest({file: self.read(file) for file in (header, c, python, *receiver)})
         else:
             digest = format_1_digest(self.read(c), self.read(python))
+        if loadable := self.report.get("loadable"):
+            blob = self.directory / (self.name + WEIGHTS_SUFFIX)
+            if (
+                not blob.is_file()
+                or hashlib.sha256(blob.read_bytes()).hexdigest() != loadable["sha256"]
+            ):
+                return False
         return bool(digest == self.report["constants_sha256"])
 
     @property
@@ -136,7 +144,7 @@ class Compiled:
 
     def fastest_kernel(self) -> Any:
         """The C; or NumPy where there is no compiler, or the C is a microcontroller's."""
-        is_scalar = self.is_integer and find_target(self.report["target"]).lanes == 1
+        is_scalar = self.is_integer and find_target(self.report["target"]).pointer_bytes < 8
         # Tracking goes block by block, which NumPy is slow at.
         return (
             self.build() if has_compiler() and (self.is_adaptive or not is_scalar) else self.module
@@ -145,7 +153,7 @@ class Compiled:
     def emulate(
         self, target: str, flags: Sequence[str] = (), time_limit: float = TIME_LIMIT
     ) -> EmulatedLibrary:
-        """The same functions, cross-built at -O2 with `flags` added, and run in QEMU."""
+        """The same functions, cross-built at -O2 with `flags` added, and run in an emulator."""
         if not (machine := find_target(target).machine):
             raise Kan2cError(f"{target} is this machine, which needs no emulator.")
         return EmulatedLibrary(

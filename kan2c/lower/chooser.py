@@ -25,7 +25,7 @@ from kan2c.lower.calibration import Calibration, calibrations
 from kan2c.lower.integer.forms import Form, Forms
 from kan2c.lower.integer.lowering import lower
 from kan2c.lower.integer.survey import survey
-from kan2c.lower.settings import Settings
+from kan2c.lower.settings import MisfitError, Settings
 from kan2c.program.program import Program
 from kan2c.radio.seeds import Purpose
 from kan2c.support.choices import INTEGERS
@@ -64,6 +64,8 @@ def choose(inputs: Inputs, settings: Settings) -> Choice | None:
     default = judges.CHANGED if model.task.decision else _PEAK_ERROR[precisions[-1]]
     allowed = budget or (judges.EXTRA_ERRORS if model.link else default)
     shares = [1.0] if budget or (model.link and not searches_paths) else _AIMS
+    if settings.loadable:  # later weights must hold in the same forms, so these leave room
+        shares = [1.0] if settings.forms else [min(shares[0], 0.5), *shares[1:-1], 1.0]
     tried: list[Choice] = []
     searches = functools.cache(lambda calibration: _Search(calibration, allowed, settings))
     rounds = [(False, share) for share in shares] + [(True, 1.0)] * bool(settings.limits)
@@ -80,6 +82,11 @@ def choose(inputs: Inputs, settings: Settings) -> Choice | None:
                 return best
     if precision is None:
         return None
+    if settings.forms is not None:
+        raise MisfitError(
+            f"its layers need other forms to stay within the budget of {allowed:g}"
+            + "".join(f" (in these: {choice.outcome.text})" for choice in tried[:1])
+        )
     closest = min(tried, key=lambda choice: choice.outcome.cost)
     remedies = ["give real inputs with --calibrate"] * (inputs.origin in ("range", "grid"))
     remedies += ["drop --lowering dense"] * (settings.lowering == "dense")
@@ -94,7 +101,7 @@ def choose(inputs: Inputs, settings: Settings) -> Choice | None:
 class _Search:
     def __init__(self, calibration: Calibration, budget: float, settings: Settings) -> None:
         self._target, self._limits = settings.target, settings.limits
-        self._dense = settings.lowering == "dense"
+        self._settings = settings
         self._calibration, self._budget, model = calibration, budget, calibration.model
         self._span = calibration.span
         rows = np.vstack([each.x for each in calibration.rows(Purpose.FITTING)])
@@ -116,7 +123,19 @@ class _Search:
         self.measured = functools.cache(self._measure)
 
     def _list_forms(self, precision: str) -> list[list[Form]]:
-        return [forms.all(precision, self._dense) for forms in self._forms.values()]
+        dense, loadable, kept = (
+            self._settings.lowering == "dense",
+            self._settings.loadable,
+            self._settings.forms,
+        )
+        offers = [forms.all(precision, dense, loadable) for forms in self._forms.values()]
+        if kept is None:
+            return offers
+        if len(kept) != len(offers):
+            raise MisfitError("it has other layers")
+        return [
+            [f for f in forms if f.text == text] for forms, text in zip(offers, kept, strict=True)
+        ]
 
     def small(self, precision: str) -> list[_Plan]:
         """Here a plan's cost is its size."""
@@ -136,7 +155,9 @@ class _Search:
     def _fits(self, precision: str, plan: _Plan) -> bool:
         if sum(form.table_bytes for form in plan.forms) > (self._limits.flash_bytes or math.inf):
             return False
-        source = CSource(self._lowered(precision, plan), "candidate", self._target)
+        source = CSource(
+            self._lowered(precision, plan), "candidate", self._target, self._settings.loadable
+        )
         return not self._limits.exceeded(source.memory())
 
     def _lowered(self, precision: str, plan: _Plan) -> Program:

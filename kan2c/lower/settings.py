@@ -5,10 +5,20 @@ from dataclasses import dataclass, field
 
 from kan2c.backends.c_memory import Limits
 from kan2c.budget.judges import check_budget
-from kan2c.errors import require
+from kan2c.errors import Kan2cError, require
 from kan2c.ir.model import Model
 from kan2c.support.choices import INTEGERS, LOWERINGS, PRECISIONS
 from kan2c.toolchain.targets import TARGETS, Target
+
+
+class MisfitError(Kan2cError):
+    """New weights do not fit the code that they are meant for."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"the model does not fit the loadable code that exists: {cause}.",
+            "To get new code as well, compile it with --loadable into another folder.",
+        )
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,10 @@ class Settings:
     limits: Limits = field(default_factory=Limits)
     epsilon: float | None = None
     adaptive: bool = False
+    loadable: bool = False
+    # Of loadable code that exists already: its digest, and the form of each integer layer.
+    shape: str | None = None
+    forms: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         require(
@@ -33,6 +47,10 @@ class Settings:
         require(
             self.lowering != "score" or self.precision not in INTEGERS,
             "--lowering score is float32, so that its pieces are the score's.",
+        )
+        require(
+            self.lowering != "score" or not self.loadable,
+            "--lowering score cannot be loadable, since its pieces change with the weights.",
         )
         require(
             self.precision != "float32" or self.budget is None or self.lowering == "score",

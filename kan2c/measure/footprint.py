@@ -82,7 +82,7 @@ def measure_footprint(compiled: Compiled, library: EmulatedLibrary, target: str)
 
 
 def _costs(compiled: Compiled, library: EmulatedLibrary) -> tuple[tuple[Cost, ...], int]:
-    rows = int(np.clip(_OPERATIONS // compiled.effort, 2, 64))
+    rows = int(np.clip(_OPERATIONS // compiled.effort // library.slowness, 2, 64))
     function, x = compiled.workload(rows)
     calls = [(function, function, x, 1)]
     calls.append(

@@ -6,7 +6,7 @@ rounded, so it has the same result in C, on any instruction set, and in NumPy.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
@@ -43,6 +43,11 @@ class Value:
 
     primitive: str
     operands: tuple[Operand, ...] = ()
+    label: str = ""  # its name in generated code
+    is_learned: bool = False  # its integer constant follows the weights
+
+    def called(self, label: str) -> Value:
+        return replace(self, label=label)
 
     @property
     def _negated(self) -> Value | None:
@@ -140,6 +145,7 @@ class Step:
     result: str
     primitive: str
     operands: tuple[str | float, ...]  # a name, an integer, or a constant exact in float32
+    is_learned: bool = False
 
 
 @dataclass(frozen=True)
@@ -150,6 +156,17 @@ class Routine:
     parameters: tuple[str, ...]
     steps: tuple[Step, ...]
     results: tuple[str | float, ...]
+    about: str = field(default="", compare=False)  # for a comment
+
+    def most_alive(self) -> int:
+        """Of its values at any step."""
+        last = {name: n for n, step in enumerate(self.steps) for name in step.operands}
+        last |= dict.fromkeys(self.results, len(self.steps))
+        first = {step.result: n for n, step in enumerate(self.steps)}
+        changes = np.zeros(len(self.steps) + 2, int)
+        for name, end in last.items():
+            changes[[first.get(str(name), 0), end + 1]] += 1, -1
+        return int(changes.cumsum().max())
 
     def operations(self) -> Counter[str]:
         return Counter(PRIMITIVES[step.primitive] for step in self.steps)
@@ -170,9 +187,12 @@ def trace(
             return value.primitive
         if value not in names:
             key = value.primitive, tuple(map(visit, value.operands))
-            names[value] = steps.setdefault(key, Step(f"v{len(steps)}", *key)).result
+            is_free = value.label and value.label not in (*names.values(), *parameters)
+            step = Step(value.label if is_free else f"v{len(steps)}", *key, value.is_learned)
+            names[value] = steps.setdefault(key, step).result
         return names[value]
 
     traced = function(*map(Value, parameters))
     results = tuple(map(visit, traced if isinstance(traced, tuple) else [traced]))
-    return Routine(name, tuple(parameters), tuple(steps.values()), results)
+    about = " ".join((function.__doc__ or "").split())
+    return Routine(name, tuple(parameters), tuple(steps.values()), results, about)

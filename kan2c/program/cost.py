@@ -16,6 +16,7 @@ from kan2c.program.stream_kernels import Filter, Remember, Window
 from kan2c.program.trellis_kernels import BestPath, Smoother
 from kan2c.toolchain.targets import SHORTS, Product, Target
 
+_VECTOR_CODE = 4
 _LOCATING = 20  # instructions to place an input in its segment
 _LISTING = 6  # to find an edge's sum, and load and store it
 
@@ -169,7 +170,12 @@ def code_bytes(program: Program, written: list[int], target: Target, fuses_argma
     again = size(last := program.kernels[-1], 1) * (-1 if isinstance(last, BestPath) else 1)
     total += (total + again) * fuses_argmax
     loops = 1 + 10 * program.task.streams + 4 * (program.task.decision == "argmax")
-    return round(total + loops * prices.loop + prices.float_library * (not program.reads))
+    loops += 14 * ("detect" in program.task.calls)
+    # Vector code has its kernels for blocks and for single rows, each with a part vector's case.
+    total = (total + loops * prices.loop) * (_VECTOR_CODE if target.lanes > 1 else 1)
+    divides = any(isinstance(k, integer.Standardise) for k in program.kernels)
+    total += prices.long_division * divides
+    return round(total + prices.float_library * (not program.reads))
 
 
 class Instructions(NamedTuple):

@@ -39,7 +39,7 @@ _ERFC = (0.26403728, 0.42422548, -0.20300397, 0.88229686, -0.4294112, 0.06185545
 
 def _odd_series(x: Value, coefficients: tuple[float, ...]) -> Value:
     """x + c0 x^3 + c1 x^5 + ..."""
-    square = x * x
+    square = (x * x).called("square")
     return x + x * square * horner(square, coefficients)
 
 
@@ -52,13 +52,14 @@ def _round(x: Value) -> Value:
 
 
 def _in_octaves(x: Value) -> Value:
-    return clamp(x * math.log2(math.e), -127, 128)
+    return clamp(x * math.log2(math.e), -127, 128).called("octaves")
 
 
 def _split(power: Value) -> tuple[Value, Value]:
     """A power of two and an f within 1/2 of zero, such that 2^power is that times 2^f."""
-    biased = power + (_ROUNDER + 127)
-    return to_exponent(biased), power - (biased - (_ROUNDER + 127))
+    biased = (power + (_ROUNDER + 127)).called("biased")
+    fraction = (power - (biased - (_ROUNDER + 127))).called("fraction")
+    return to_exponent(biased).called("power"), fraction
 
 
 def exp(x: Value) -> Value:
@@ -75,15 +76,17 @@ def exp2_within(x: Value) -> Value:
 def sigmoid(x: Value) -> Value:
     """1 / (1 + exp(-x)). A division is needed anyway, so 2^f is a ratio, which is shorter."""
     power, fraction = _split(_in_octaves(-x))
-    even, odd = fraction * fraction + _EXP2_RATIO[0], fraction * _EXP2_RATIO[1]
-    return (even - odd) / ((even - odd) + power * (even + odd))
+    even = (fraction * fraction + _EXP2_RATIO[0]).called("even")
+    odd = (fraction * _EXP2_RATIO[1]).called("odd")
+    below = (even - odd).called("below")
+    return below / (below + power * (even + odd))
 
 
 def log(x: Value) -> Value:
     subnormal = 2.0**-126
     normal = if_less(x, subnormal, x * 2.0**24, x)
     power = exponent(normal) - if_less(x, subnormal, 127 + 24, 127)
-    raw = mantissa(normal)
+    raw = mantissa(normal).called("mantissa")
     centred = if_less(math.sqrt(2), raw, raw * 0.5, raw)  # round 1, where the series holds
     power = if_less(math.sqrt(2), raw, power + 1, power)
     finite = power * math.log(2) + 2 * _odd_series((centred - 1) / (centred + 1), _ATANH)
@@ -96,17 +99,18 @@ def _sine_from(x: Value, half_turns: Value, parity_of: Value) -> Value:
     for part in _PI_PARTS:
         x = x - half_turns * part
     odd = parity_of - 2 * _round(parity_of * 0.5)
-    sine = _odd_series(clamp(x, -1.62, 1.62), _SIN)  # bounded even where reduction has no bits left
+    reduced = clamp(x, -1.62, 1.62).called("reduced")  # even where reduction has no bits left
+    sine = _odd_series(reduced, _SIN).called("sine")
     return if_less(0.5, abs(odd), -sine, sine)
 
 
 def sin(x: Value) -> Value:
-    turns = _round(x * (1 / math.pi))
+    turns = _round(x * (1 / math.pi)).called("half_turns")
     return _sine_from(x, turns, turns)
 
 
 def cos(x: Value) -> Value:
-    turns = _round(x * (1 / math.pi) + 0.5)
+    turns = _round(x * (1 / math.pi) + 0.5).called("half_turns")
     return _sine_from(x, turns - 0.5, turns)
 
 

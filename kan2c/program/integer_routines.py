@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kan2c.program.arithmetic import Routine, Traced, Value, trace
 
@@ -23,6 +23,10 @@ def _signed_mul(a: Value, b: Value) -> Value:
 def _shift(x: Value, left: int) -> Value:
     """To the right, it rounds down."""
     return Value("shift_left" if left > 0 else "shift_right", (x, abs(left))) if left else x
+
+
+def _learned_shift(x: Value, left: int) -> Value:
+    return replace(_shift(x, left), is_learned=True) if left else x
 
 
 def _low(x: Value, bits: int) -> Value:
@@ -47,7 +51,7 @@ class Width:
     def read(self, x: Value, bits: int = CODE_BITS) -> Value:
         """The same range in `bits` bits."""
         kept = min(bits, self.bits)
-        x = _shift(x, kept - self.bits)
+        x = _learned_shift(x, kept - self.bits)
         return _shift(x if self.within else _saturated(x, kept), bits - kept)
 
 
@@ -60,12 +64,15 @@ def locate(width: Width, segments: int) -> Routine:
     """
 
     def place(x: Value) -> tuple[Value, ...]:
-        position = _mul(width.read(x), segments) + (segments << CODE_BITS - 1)
-        t = _low(_shift(position, _ONE_BITS - CODE_BITS), _ONE_BITS)
-        arch = _shift(_mul(ONE - t, t), -_ONE_BITS)
-        lean = _shift(_mul(arch, t), -_ONE_BITS)
-        rest = arch - lean
-        rise = t + lean - rest
+        """The segment of x, and then in Q12 the cubic Hermite weights of the value and the slope
+        at its left node, and of those at its right node. t is the position within it."""
+        code = width.read(x).called("code")
+        position = (_mul(code, segments) + (segments << CODE_BITS - 1)).called("position")
+        t = _low(_shift(position, _ONE_BITS - CODE_BITS), _ONE_BITS).called("t")
+        arch = _shift(_mul(ONE - t, t), -_ONE_BITS).called("arch")
+        lean = _shift(_mul(arch, t), -_ONE_BITS).called("lean")
+        rest = (arch - lean).called("rest")
+        rise = (t + lean - rest).called("rise")
         return _shift(position, -CODE_BITS), ONE - rise, rest, rise, 0 - lean
 
     return _traced("locate", place, "x")
@@ -82,8 +89,9 @@ def line_entry(width: Width, segments: int) -> Routine:
     bits = CODE_BITS - (segments.bit_length() - 1)
 
     def entry(x: Value) -> tuple[Value, Value]:
-        code = width.read(x)
-        t = _shift(_low(code, bits), _ONE_BITS - bits)
+        """The piece of x, and a word with the Q12 weights of that piece's value and rise."""
+        code = width.read(x).called("code")
+        t = _shift(_low(code, bits), _ONE_BITS - bits).called("t")
         return _shift(code, -bits) + segments // 2, _shift(t, CODE_BITS) + ONE
 
     return _traced("line_entry", entry, "x")
@@ -92,6 +100,7 @@ def line_entry(width: Width, segments: int) -> Routine:
 @functools.cache
 def feature(width: Width, bits: int, signed: bool) -> Routine:
     def narrowed(x: Value) -> Value:
+        """x in the bits that its reader takes."""
         return width.read(x, bits) if signed else width.read(x, bits) + (1 << bits - 1)
 
     return _traced("feature", narrowed, "x")
@@ -103,6 +112,7 @@ def join(fields: int, signed: bool) -> Routine:
     bits = 32 // fields
 
     def joined(*values: Value) -> Value:
+        """One word of these values, the first in its lowest bits."""
         *lower, last = values
         parts = [_shift(_low(v, bits) if signed else v, n * bits) for n, v in enumerate(lower)]
         return sum(parts, start=_shift(last, 32 - bits))
@@ -116,7 +126,7 @@ def rescale(width: Width, fraction_bits: int) -> Routine:
 
     def rescaled(x: Value, gain: Value, offset: Value) -> Value:
         scaled = _signed_mul(width.read(x), gain) + offset
-        return _saturated(_shift(scaled, -fraction_bits), CODE_BITS)
+        return _saturated(_learned_shift(scaled, -fraction_bits), CODE_BITS)
 
     return _traced("rescale", rescaled, "x gain offset")
 

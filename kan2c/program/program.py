@@ -18,6 +18,8 @@ from kan2c.program.stream_kernels import Filter, Remember, Window
 from kan2c.program.trellis_kernels import BestPath, Smoother
 from kan2c.support.arrays import Float32, Float64, Indices, Int32
 
+INT8_ONE = 4  # a log ratio of 1, as an int8 soft output
+
 _Simple = plain.Select | plain.Join | plain.Columnwise | plain.Expand | plain.Combine
 PlainKernel = (
     _Simple | plain.LayerNorm | plain.Dense | plain.EdgeList | Polynomials | Basis | Sparse
@@ -165,6 +167,15 @@ class Program:
             return self.task.threshold
         word = (self.task.threshold - self.writes.offset[0]) / self.writes.scale[0]
         return int(np.clip(np.floor(word), 1 - 2**31, 2**31 - 2))
+
+    @property
+    def to_int8(self) -> tuple[int, int, int]:
+        """For an integer ratio's size: a right shift, the most that counts, and a gain in Q23."""
+        assert self.writes
+        gain = float(self.writes.scale[0]) * INT8_ONE
+        shift = int(np.clip(np.ceil(np.log2(128 / gain)) - 15, 0, 31))
+        gain = np.clip(gain * 2**shift, 2.0**-8, 128)
+        return shift, int(np.ceil(128 / gain)), round(gain * 2**23)
 
     def kernels_of(self, node: int) -> list[AnyKernel]:
         return [kernel for kernel, n in zip(self.kernels, self.owners, strict=True) if n == node]

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -152,7 +152,9 @@ class Smoother(_Search):
 
 
 def _sum(a: Operand, b: Operand) -> Operand:
-    return a if b == 0 else b if a == 0 else a + b
+    if a == 0 or b == 0:
+        return a if b == 0 else b
+    return replace(total, is_learned=True) if isinstance(total := a + b, Value) else total
 
 
 def _sum_of(terms: list[Operand]) -> Operand:

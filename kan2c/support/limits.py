@@ -47,7 +47,6 @@ TRACED_TERMS = Limit(1 << 26, "weighted functions for one row")
 DEGREE = Limit(15, "degrees")
 FORMULA_TERMS = Limit(500, "terms")
 CONSTANTS = Limit(1 << 27, "constants", "Use --precision int16, or a smaller grid.")
-STACK_BYTES = Limit(4 << 20, "bytes of stack")
 DATA_BYTES = Limit(4 << 30, "bytes", _SAMPLE)
 DATA_VALUES = Limit(1 << 29, "values", _SAMPLE)
 

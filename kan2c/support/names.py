@@ -8,21 +8,26 @@ import zlib
 
 from kan2c.errors import Kan2cError, printable
 
+WEIGHTS_SUFFIX = ".bin"  # of a loadable model's blob
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _C_KEYWORDS = """auto break case char const continue default do double else enum extern float for
 goto if inline int long register restrict return short signed sizeof static struct switch typedef
 union unsigned void volatile while"""
 # On the include path, NAME.h would hide these, and some file systems ignore case.
-_C_HEADERS = """alloca arm_acle arm_neon assert complex ctype endian errno features fenv float
-inttypes iso646 limits locale malloc math memory mm_malloc pthread setjmp signal stdalign stdarg
-stdatomic stdbit stdbool stdckdint stddef stdint stdio stdlib stdnoreturn string strings tgmath
-threads time uchar unistd wchar wctype"""
+_C_HEADERS = """alloca arm_acle arm_mve arm_neon assert complex ctype endian errno features fenv
+float inttypes iso646 limits locale malloc math memory mm_malloc pthread setjmp signal stdalign
+stdarg stdatomic stdbit stdbool stdckdint stddef stdint stdio stdlib stdnoreturn string strings
+tgmath threads time uchar unistd wchar wctype"""
 _RESERVED = {*_C_KEYWORDS.split(), *keyword.kwlist, *sys.stdlib_module_names, "numpy"}
 
 
 def code_files(name: str) -> list[str]:
     """Only a detector that knows its link has the last two."""
     return [name + end for end in (".h", ".c", "_test.c", ".py", "_receiver.h", "_receiver.c")]
+
+
+def folder_files(name: str) -> list[str]:
+    return [*code_files(name), name + WEIGHTS_SUFFIX]
 
 
 def check_identifier(name: str) -> str:

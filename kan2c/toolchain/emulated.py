@@ -1,5 +1,6 @@
-"""A compiled model's C, cross-built without a C library and called in QEMU."""
+"""A compiled model's C, cross-built without a C library and called in an emulator."""
 
+import re
 import shutil
 import subprocess
 import tempfile
@@ -12,21 +13,26 @@ import numpy as np
 
 from kan2c.errors import Kan2cError, printable, require
 from kan2c.support.templating import render
-from kan2c.toolchain.host import build
-from kan2c.toolchain.library import STREAMING, Library, harness_functions, harness_name, sources
+from kan2c.toolchain.host import build, find_compiler
+from kan2c.toolchain.library import STREAMING, Library, harness_functions, sources
 from kan2c.toolchain.machines import Machine, Tool
 
 TIME_LIMIT = 120.0
-_ARENA_BYTES = 1 << 22  # for a call's inputs and outputs
 _STACK_BYTES = 1 << 21
 _FAULT = 99  # an exit status
 _BOARD_OPTIONS = ("-display", "none", "-serial", "none", "-monitor", "none", "-semihosting")
+_RAN_OUT = 0xFFFF_FFFF
+_HALFWORDS = re.compile(r"0x\w+: +((?:[0-9a-f]{4} ){1,2})")
 
 
 @dataclass(frozen=True)
 class Effort:
     instructions: int
     stack_bytes: int
+
+
+class TooLargeError(Kan2cError):
+    """A call does not fit the emulated machine's RAM."""
 
 
 class EmulatedLibrary(Library):
@@ -43,15 +49,18 @@ class EmulatedLibrary(Library):
     ) -> None:
         require(0 < time_limit <= 1e6, "the time limit must be from 0 to a million seconds.")
         self._machine, self._time_limit = machine, time_limit
-        self._emulator, gcc = _found(machine.emulator), _found(machine.prefix, "gcc")
         self._folder = Path(tempfile.mkdtemp(prefix="kan2c-"))
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._emulator = (
+            _found(machine.emulator) if machine.emulator else _build_simulator(self._folder)
+        )
+        gcc = _found(machine.prefix, "gcc")
         self._functions, self._painted_bytes = harness_functions(calls), 0
         self._efforts: list[Effort] | None = None
 
         model, *others = sources(directory, name, calls, self._folder, emulated=True)
         context = {"machine": machine, "functions": self._functions, "fault": _FAULT}
-        driver = render("c/driver.c", arena_bytes=_ARENA_BYTES, stack_bytes=_STACK_BYTES, **context)
+        driver = render("c/driver.c", stack_bytes=_STACK_BYTES, **context)
         (self._folder / "driver.c").write_text(driver)
         state = f"{name}_state_t state;" * any(call in STREAMING for call in calls)
         text = f'#include "{name}.h"\n{state}\n'
@@ -60,22 +69,29 @@ class EmulatedLibrary(Library):
         (self._folder / "state.c").write_text(text)
 
         self._command = [gcc, *machine.flags, "-O2", *flags, "-iquote", str(directory.absolute())]
-        self._command += ["-nostdlib", "-static", "-Wl,--build-id=none", str(model)]
-        self._name = name
-        self._link("whole", *others, self._folder / "driver.c", *machine.link_flags, "-Wl,-e,serve")
+        self._command += ["-static", "-Wl,--build-id=none", str(model)]
+        self._name, self.most_bytes, self.slowness = name, machine.arena_bytes, machine.slowness
+        start = ["-nostdlib", "-Wl,-e,serve"] * bool(machine.emulator)
+        self._link("whole", *others, self._folder / "driver.c", *machine.link_flags, *start)
+        if not machine.emulator:
+            build([_found(machine.prefix, "objcopy"), "-O", "binary", self._folder / "whole"])
         super().__init__()
 
     def _link(self, image: str, *arguments: str | Path) -> None:
-        build([*self._command, *arguments, "-lgcc", "-o", self._folder / image])
+        libraries = ["-Wl,--start-group", *self._machine.libraries, "-Wl,--end-group"]
+        build([*self._command, *arguments, *libraries, "-o", self._folder / image])
 
     def linked_bytes(self) -> tuple[int, int]:
         """Flash and RAM of the model with libgcc and one state, by the linker."""
         no_float = f"-D{self._name.upper()}_NO_FLOAT"
-        self._link("alone", self._folder / "state.c", no_float, "-Wl,-e,0")
-        command = [_found(self._machine.prefix, "size"), str(self._folder / "alone")]
+        self._link("alone", self._folder / "state.c", no_float, "-nostdlib", "-Wl,-e,0")
+        command = [_found(self._machine.prefix, "size"), "-A", str(self._folder / "alone")]
         listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        text, data, bss = map(int, listing.splitlines()[1].split()[:3])
-        return text + data, data + bss
+        flash, ram = (
+            sum(map(int, re.findall(rf"^\.(?:{names})\S* +(\d+)", listing, re.M)))
+            for names in ("text|s?rodata|s?data|ARM.ex|eh_frame|got", "s?data|s?bss")
+        )
+        return flash, ram
 
     def measure[T](self, call: Callable[[int], T], likely_stack_bytes: int) -> tuple[T, Effort]:
         """What `call(repeats)` gives and takes for one repeat, without setting up."""
@@ -94,30 +110,53 @@ class EmulatedLibrary(Library):
     def _call(
         self, function: str, x: np.ndarray, y: np.ndarray, count: int, piece: int, repeats: int
     ) -> np.ndarray:
-        if x.nbytes + y.nbytes + 8 > _ARENA_BYTES:
-            require(
-                len(x) > 1 and len(x) == len(y) and function not in map(harness_name, STREAMING),
-                f"an emulated stream or row takes at most {_ARENA_BYTES:,} bytes, in and out.",
+        """In requests that fit the arena. A stream goes on from one to the next."""
+        machine, size = self._machine, x.nbytes + y.nbytes
+        whole = {"callQuantize": "inputs", "callDequantize": "outputs"}.get(function)
+        unit = getattr(self, whole) if whole else 1
+        most = max(1, count)
+        if count and function != "callReceive":
+            most = max(1, machine.arena_bytes // 3 * count // size // unit) * unit
+        units = count if most < count else 1
+        xs, ys = (v.reshape(-1).view(np.uint8).reshape(units, v.nbytes // units) for v in (x, y))
+        parts = [(xs[n : n + most], ys[n : n + most]) for n in range(0, len(xs), most)]
+        if (needed := parts[0][0].nbytes + parts[0][1].nbytes + 8) > machine.arena_bytes:
+            raise TooLargeError(
+                f"a call needs {needed:,} bytes for its inputs and outputs, "
+                f"and the emulated machine has room for {machine.arena_bytes:,}."
             )
-            for part_x, part_y in zip(np.array_split(x, 2), np.array_split(y, 2), strict=True):
-                self._call(function, part_x, part_y, count * len(part_x) // len(x), piece, repeats)
-            return y
-        traces = self._efforts is not None
-        head = [self._functions.index(function), count, piece, repeats, x.nbytes, y.nbytes]
-        head.append(self._painted_bytes // 4 * traces)
-        with tempfile.TemporaryDirectory(dir=self._folder) as folder:
-            Path(folder, "request").write_bytes(np.array(head, "<u4").tobytes() + x.tobytes())
-            self._emulate(folder, traces)
-            answer = Path(folder, "answer").read_bytes()
-            y[...] = np.frombuffer(answer, y.dtype, offset=4).reshape(y.shape)
-            if self._efforts is not None:
-                with Path(folder, "trace").open() as trace:
-                    stack_bytes = int.from_bytes(answer[:4], "little")
-                    self._efforts.append(Effort(_instructions(trace), stack_bytes))
+        requests, painted = [], self._painted_bytes * (self._efforts is not None)
+        for number, (part_x, part_y) in enumerate(parts, start=1):
+            rows = len(part_x) if most < count else count
+            head = [self._functions.index(function), rows, min(piece, rows + 1), repeats]
+            head += [part_x.nbytes, part_y.nbytes, painted, number == len(parts)]
+            requests.append(np.array(head, "<u4").tobytes() + part_x.tobytes())
+        self._serve(b"".join(requests), [part_y.reshape(-1) for _, part_y in parts])
         return y
 
-    def _emulate(self, folder: str, traces: bool) -> None:
-        board, emulator = self._machine.board, self._machine.emulator.program
+    def _serve(self, request: bytes, results: list[np.ndarray]) -> None:
+        with tempfile.TemporaryDirectory(dir=self._folder) as folder:
+            Path(folder, "request").write_bytes(request)
+            self._emulate(folder)
+            stack_bytes = 0
+            with Path(folder, "answer").open("rb") as answer:
+                for y in results:
+                    stack_bytes = max(stack_bytes, int.from_bytes(answer.read(4), "little"))
+                    answer.readinto(y.data)
+            if stack_bytes == _RAN_OUT:
+                raise TooLargeError("the code ran out of RAM on the emulated machine.")
+            if self._efforts is not None:
+                self._efforts.append(Effort(self._counted(Path(folder)), stack_bytes))
+
+    def _counted(self, folder: Path) -> int:
+        if not self._machine.emulator:
+            return int((folder / "count").read_text())
+        with (folder / "trace").open() as trace:
+            return _instructions(trace, "-mthumb" in self._machine.flags)
+
+    def _emulate(self, folder: str) -> None:
+        board, emulator = self._machine.board, Path(self._emulator).name
+        traces = self._efforts is not None
         command = [self._emulator, *(["-d", "in_asm,exec,nochain", "-D", "trace"] * traces)]
         command += [*board, *_BOARD_OPTIONS, "-kernel", "../whole"] if board else ["../whole"]
         try:
@@ -143,6 +182,20 @@ class EmulatedLibrary(Library):
             )
 
 
+def _build_simulator(folder: Path) -> str:
+    """simavr's own program can neither take files nor count instructions."""
+    (folder / "simulator.c").write_text(render("c/simulator.c", fault=_FAULT))
+    try:
+        build(
+            [*find_compiler(), "-O2", folder / "simulator.c", "-lsimavr", "-o", folder / "simavr"]
+        )
+    except Kan2cError as error:
+        raise Kan2cError(
+            "simavr's library was not found.", "On Debian or Ubuntu: apt-get install libsimavr-dev"
+        ) from error
+    return str(folder / "simavr")
+
+
 def _found(tool: Tool, suffix: str = "") -> str:
     if path := shutil.which(tool.program + suffix):
         return path
@@ -152,21 +205,29 @@ def _found(tool: Tool, suffix: str = "") -> str:
     )
 
 
-def _instructions(trace: Iterable[str]) -> int:
+def _instructions(trace: Iterable[str], is_thumb: bool) -> int:
     """QEMU lists a block's instructions when it is translated, and then names it at each run.
 
     Only the model's and libgcc's symbols have an underscore.
     """
     lengths: dict[str, int] = {}
-    listed = total = 0
+    listed, total, latest = list[str](), 0, 0
     for line in trace:
         if line.startswith("Trace"):
             _, _, block, _, *symbol = line.split()
             if listed:
-                lengths[block], listed = listed, 0
-            if block not in lengths:
+                lengths[block], listed = _thumb_count(listed) if is_thumb else len(listed), []
+            if not lengths.get(block):
                 raise Kan2cError("this QEMU cannot disassemble, so it cannot count instructions.")
-            total += lengths[block] * (not symbol or "_" in symbol[0])
-        else:
-            listed += line.startswith("0x")
+            total += (latest := lengths[block] * (not symbol or "_" in symbol[0]))
+        elif line.startswith("Stopped"):  # before the block that was named last
+            total -= latest
+        elif line.startswith("0x"):
+            listed.append(line)
     return total
+
+
+def _thumb_count(listing: list[str]) -> int:
+    """From the encodings, since QEMU's disassembler lists a Helium instruction as two."""
+    halves = iter("".join(_HALFWORDS.findall("".join(listing))).split())
+    return sum(1 for half in halves if int(half, 16) < 0xE800 or next(halves, "0"))

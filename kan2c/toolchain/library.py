@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import math
+import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from kan2c.errors import Kan2cError
 from kan2c.support.arrays import Bits, Float32
-from kan2c.support.names import code_files
+from kan2c.support.names import WEIGHTS_SUFFIX, folder_files
 from kan2c.support.templating import render
 from kan2c.toolchain.host import find_compiler, load_library
 from kan2c.toolchain.receiver import Receiver
@@ -39,7 +41,12 @@ def sources(
 ) -> list[Path]:
     """The model, its self-test, its receiver, and a harness that is written into `scratch`."""
     harness = scratch / "harness.c"
-    harness.write_text(render("c/harness.c", name=name, calls=calls, emulated=emulated))
+    blob = directory / (name + WEIGHTS_SUFFIX)
+    content = blob.read_bytes() if blob.is_file() else b""
+    numbers = ",\n".join(f"{n}u" for n in np.frombuffer(content, "<u4", len(content) // 4).tolist())
+    harness.write_text(
+        render("c/harness.c", name=name, calls=calls, emulated=emulated, blob=numbers or 0)
+    )
     ends = ["", "_test", *["_receiver"] * ("receive" in calls)]
     return [*(directory.absolute() / f"{name}{end}.c" for end in ends), harness]
 
@@ -52,11 +59,19 @@ class Library:
     An integer build takes its own input type as it is, and any other as real values.
     """
 
+    most_bytes = sys.maxsize  # of a call's inputs and outputs
+    slowness = 1
+
     def __init__(self) -> None:
         sizes = self._words("callDescribe", 6)
         self.inputs, self.outputs, input_bytes, self.delay, self._codeword_values, self.channels = (
             sizes
         )
+        if not input_bytes:  # the harness got no further than loading
+            raise Kan2cError(
+                "the C rejects its weights: the .bin file is missing, damaged or for other code.",
+                "Run `kan2c compile` again.",
+            )
         self._input_type = {1: np.int8, 2: np.int16, 4: np.float32}[input_bytes]
         self._output_type = np.float32 if self._input_type is np.float32 else np.int32
 
@@ -107,7 +122,8 @@ class Library:
 
     def Receiver(self, rails: int = 2) -> Receiver:
         """A new stream of complex samples. It is named as the NumPy kernel's class is."""
-        return Receiver(self._call, self._words("callDescribeReceiver", 5), self.quantize, rails)
+        sizes = self._words("callDescribeReceiver", 5)
+        return Receiver(self._call, sizes, self.quantize, rails, self.most_bytes)
 
     def decode(self, received: ArrayLike, piece: int = 0, repeats: int = 1) -> np.ndarray:
         x = self._rows(received)
@@ -162,7 +178,7 @@ class NativeLibrary(Library):
         compiler: Sequence[str],
     ) -> None:
         code = hashlib.sha256()
-        for file in code_files(name):
+        for file in folder_files(name):
             with contextlib.suppress(OSError):  # the compiler will name a missing file
                 code.update((directory / file).read_bytes())
         key = (code.digest(), name, *calls, *flags, "", *(compiler or find_compiler()))

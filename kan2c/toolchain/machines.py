@@ -13,12 +13,15 @@ class Tool(NamedTuple):
 class Machine:
     prefix: Tool  # of gcc and binutils
     flags: tuple[str, ...]
-    emulator: Tool
-    semihosting: str  # the instructions that ask the emulator for a service
-    registers: tuple[str, str]  # that hold the service's number and its arguments
+    emulator: Tool | None = None  # a QEMU. Its AVR gives wrong products, so that runs on simavr.
+    semihosting: str = ""  # the instructions that ask the emulator for a service
+    registers: tuple[str, ...] = ()  # that hold the service's number and its arguments
     move: str = "mov"
     link_flags: tuple[str, ...] = ()
     board: tuple[str, ...] = ()  # a Cortex-M's emulator options; others run as a process
+    libraries: tuple[str, ...] = ("-lgcc",)
+    arena_bytes: int = 1 << 22  # for a call's inputs and outputs
+    slowness: int = 1  # of its emulation, so that checks take fewer rows
 
 
 def _cortex_m(flags: str, board: str, boot: int, ram: int) -> Machine:
@@ -40,6 +43,14 @@ CORTEX_M0 = _cortex_m(
 CORTEX_M4 = _cortex_m("-mcpu=cortex-m4 -mfloat-abi=hard", "mps2-an386", 0, 0x2100_0000)
 CORTEX_M7 = _cortex_m("-mcpu=cortex-m7 -mfloat-abi=hard", "mps2-an500", 0, 0x6000_0000)
 CORTEX_M33 = _cortex_m("-mcpu=cortex-m33 -mfloat-abi=hard", "mps2-an505", 0x1000_0000, 0x8000_0000)
+CORTEX_M55 = _cortex_m("-mcpu=cortex-m55 -mfloat-abi=hard", "mps3-an547", 0, 0x6000_0000)
+AVR = Machine(
+    Tool("avr-", "gcc-avr avr-libc"),
+    ("-mmcu=atmega2560", "-std=gnu99"),
+    libraries=("-lgcc", "-lm"),  # avr-libc has the float arithmetic
+    arena_bytes=5 << 10,
+    slowness=256,
+)
 RV32IMC = Machine(
     Tool("riscv64-unknown-elf-", "gcc-riscv64-unknown-elf"),
     # This compiler comes without a C library, so it must use its own stdint.h.

@@ -20,12 +20,19 @@ class Receiver:
     """The NumPy kernel's `Receiver`, in C. Its state goes in and out of each call."""
 
     def __init__(
-        self, call: Call, sizes: list[int], quantize: Callable[[Any], np.ndarray], rails: int
+        self,
+        call: Call,
+        sizes: list[int],
+        quantize: Callable[[Any], np.ndarray],
+        rails: int,
+        most_bytes: int,
     ) -> None:
         state_bytes, sample_bytes, self._bits, self._delay, self._noise_one = sizes
         self._call, self._quantize, self.rails = call, quantize, 1 if rails == 1 else 2
         self._type = np.int16 if sample_bytes == 2 else np.float32
         self._state = np.zeros(state_bytes + -state_bytes % 16, np.uint8)
+        each = 2 * sample_bytes * (1 + self._bits)
+        self._most_samples = max(1, (most_bytes - 2 * len(self._state) - 64) // each)
         self._to_integer = np.float32(0)
         self._ask(_INIT, self._state[:0])
 
@@ -42,7 +49,10 @@ class Receiver:
         self, samples: ArrayLike, piece: int = 0, repeats: int = 1, soft: bool = True
     ) -> np.ndarray:
         """Without `soft`, the C writes bits instead."""
-        return self._ask(_SOFT if soft else _BITS, self._samples(samples), None, piece, repeats)
+        x, action = self._samples(samples), _SOFT if soft else _BITS
+        parts = np.split(x, range(self._most_samples, len(x), self._most_samples))
+        first, *rest = [self._ask(action, part, None, piece, repeats) for part in parts]
+        return np.concatenate([first, *rest]) if rest else first
 
     def flush(self) -> np.ndarray:
         return self._ask(_FLUSH, self._state[:0])

@@ -1,7 +1,4 @@
 /* AVX2: eight lanes. */
-#define KAN2C_LANES 8
-#define KAN2C_LOOKUP
-
 typedef __m256 kan2c_vec;
 typedef __m256i kan2c_index;
 

@@ -1,7 +1,4 @@
 /* AVX-512F: sixteen lanes. */
-#define KAN2C_LANES 16
-#define KAN2C_LOOKUP
-
 typedef __m512 kan2c_vec;
 typedef __m512i kan2c_index;
 

@@ -1,32 +1,38 @@
-/* Built on the float32 primitives, for every instruction set. */
-
 /* Enough that their stores are done before the vectors are loaded. */
-#define KAN2C_GATHERED (KAN2C_LANES > 1 ? 128 : 1)
+#define KAN2C_GATHERED (KAN2C_LANES > 1u ? 128u : 1u)
 
 /* The first of the largest, where NaN is less than anything. */
-KAN2C_INLINE uint32_t kan2c_argmax(const float *scores, uint32_t n)
+KAN2C_INLINE size_t kan2c_argmax(const float *scores, size_t n)
 {
-    union { uint32_t bits; float real; } best;
-    uint32_t winner = 0;
-    best.bits = 0xff800000u;
-    for (uint32_t i = 0; i < n; ++i)
-        if (scores[i] > best.real) {
-            best.real = scores[i];
+    float best = kan2c_real(0xff800000u);
+    size_t winner = 0u;
+    for (size_t i = 0u; i < n; ++i)
+        if (scores[i] > best) {
+            best = scores[i];
             winner = i;
         }
     return winner;
 }
 
 /* How many of n sorted knots are at most x: from 0 to n whatever x is, and 0 for NaN. */
-KAN2C_INLINE size_t kan2c_locate(const float *knots, size_t n, float x)
+KAN2C_INLINE size_t kan2c_locate(const KAN2C_FLASH float *knots, size_t n, float x)
 {
-    size_t below = 0, reached = 0;
-    for (; n > (KAN2C_LANES > 1 ? 8 * KAN2C_LANES : 1); n -= n / 2)
-        below += kan2c_count_reached(knots + below + n / 2 - 1, 1, x) ? n / 2 : 0;
+    size_t below = 0u, left = n;
+#if KAN2C_LANES > 1u
+    size_t reached = 0u;
+    for (; left > 8u * KAN2C_LANES; left -= left / 2u)
+        below += kan2c_count_reached(&knots[below + left / 2u - 1u], 1u, x) ? left / 2u : 0u;
     KAN2C_UNROLL
-    for (size_t k = 0; k < n; k += KAN2C_LANES)
-        reached += kan2c_count_reached(knots + below + k, n - k, x);
+    for (size_t k = 0u; k < left; k += KAN2C_LANES) reached += kan2c_count_reached(&knots[below + k], left - k, x);
     return below + reached;
+#else
+    while (left > 1u) {
+        const size_t half = left / 2u;
+        below += kan2c_reaches(x, knots[below + half - 1u]) ? half : 0u;
+        left -= half;
+    }
+    return below + (left > 0u && kan2c_reaches(x, knots[below]) ? 1u : 0u);
+#endif
 }
 
 #ifdef KAN2C_LOOKUP

@@ -1,7 +1,4 @@
 /* NEON: four lanes. Its minimum and maximum treat NaN in their own way, so clamps select. */
-#define KAN2C_LANES 4
-#define KAN2C_LOOKUP
-
 typedef float32x4_t kan2c_vec;
 typedef int32x4_t kan2c_index;
 

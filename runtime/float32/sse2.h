@@ -1,6 +1,4 @@
 /* SSE2: four lanes, which every x86-64 build has without any flag. It cannot look up in registers. */
-#define KAN2C_LANES 4
-
 typedef __m128 kan2c_vec;
 
 KAN2C_INLINE __m128 kan2c_splat(float x) { return _mm_set1_ps(x); }

@@ -19,7 +19,7 @@
         "subs %[left], %[left], #1\n\tbne 1b\n\t" \
         KAN2C_MOVE("vstmia %[to]", "s", sums) KAN2C_ROOM KAN2C_ROOM KAN2C_ROOM KAN2C_ROOM \
         : [value] "+&r"(next_x), [row] "+&r"(next_row), [left] "+&r"(passes) \
-        : [from] "r"(start), [to] "r"(y), [sums] "i"((n) - 1), [values] "i"((pass) - 1) \
+        : [from] "r"(start), [to] "r"(y), [sums] "i"((n) - 1u), [values] "i"((pass) - 1u) \
         : "cc", "memory", "s0", "s1", "s2", "s3", "s4", "s5", "s6", "s7", "s10", "s11", "s12", "s13", \
           "s14", "s15", "s16", "s17", "s20", "s21", "s22", "s23", "s24", "s25"); \
 } while (0)

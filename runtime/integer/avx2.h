@@ -1,7 +1,4 @@
 /* AVX2: eight lanes. */
-#define KAN2C_LANES 8
-#define KAN2C_LOOKUP
-
 typedef __m256i kan2c_vec;
 
 KAN2C_INLINE __m256i kan2c_splat(int32_t x) { return _mm256_set1_epi32(x); }
@@ -34,22 +31,22 @@ KAN2C_INLINE int32_t kan2c_highest(__m256i x)
     return kan2c_first(kan2c_max(x, _mm256_shuffle_epi32(x, 0xb1)));
 }
 
+#ifdef __AVXVNNI__
+KAN2C_INLINE __m256i kan2c_dot2(__m256i sum, __m256i a, __m256i b) { return _mm256_dpwssd_avx_epi32(sum, a, b); }
+KAN2C_INLINE __m256i kan2c_dot4(__m256i sum, __m256i a, __m256i b) { return _mm256_dpbusd_avx_epi32(sum, a, b); }
+KAN2C_INLINE __m256i kan2c_dot8(__m256i sum, __m256i a, __m256i b, __m256i c, __m256i d) { return _mm256_dpbusd_avx_epi32(_mm256_dpbusd_avx_epi32(sum, a, b), c, d); }
+#else
 /* Left alone, a compiler puts off the additions of an unrolled loop and spills every product. */
-KAN2C_INLINE __m256i kan2c_add_now(__m256i a, __m256i b)
+KAN2C_INLINE __m256i kan2c_add_now(__m256i sum, __m256i a, __m256i b)
 {
-    __m256i sum = _mm256_add_epi32(a, b);
+    sum = _mm256_add_epi32(sum, _mm256_madd_epi16(a, b));
 #ifdef __GNUC__
     __asm__ volatile("" : "+x"(sum));
 #endif
     return sum;
 }
 
-#ifdef __AVXVNNI__
-KAN2C_INLINE __m256i kan2c_dot2(__m256i sum, __m256i a, __m256i b) { return _mm256_dpwssd_avx_epi32(sum, a, b); }
-KAN2C_INLINE __m256i kan2c_dot4(__m256i sum, __m256i a, __m256i b) { return _mm256_dpbusd_avx_epi32(sum, a, b); }
-#else
-KAN2C_INLINE __m256i kan2c_dot2(__m256i sum, __m256i a, __m256i b) { return kan2c_add_now(sum, _mm256_madd_epi16(a, b)); }
-KAN2C_INLINE __m256i kan2c_dot4(__m256i sum, __m256i a, __m256i b) { return kan2c_dot2(sum, _mm256_maddubs_epi16(a, b), _mm256_set1_epi16(1)); }
-#define KAN2C_DOT8
-KAN2C_INLINE __m256i kan2c_dot8(__m256i sum, __m256i a, __m256i b, __m256i c, __m256i d) { return kan2c_dot2(sum, _mm256_add_epi16(_mm256_maddubs_epi16(a, b), _mm256_maddubs_epi16(c, d)), _mm256_set1_epi16(1)); }
+KAN2C_INLINE __m256i kan2c_dot2(__m256i sum, __m256i a, __m256i b) { return kan2c_add_now(sum, a, b); }
+KAN2C_INLINE __m256i kan2c_dot4(__m256i sum, __m256i a, __m256i b) { return kan2c_add_now(sum, _mm256_maddubs_epi16(a, b), _mm256_set1_epi16(1)); }
+KAN2C_INLINE __m256i kan2c_dot8(__m256i sum, __m256i a, __m256i b, __m256i c, __m256i d) { return kan2c_add_now(sum, _mm256_add_epi16(_mm256_maddubs_epi16(a, b), _mm256_maddubs_epi16(c, d)), _mm256_set1_epi16(1)); }
 #endif

@@ -1,7 +1,4 @@
 /* AVX-512BW: sixteen lanes. */
-#define KAN2C_LANES 16
-#define KAN2C_LOOKUP
-
 typedef __m512i kan2c_vec;
 
 KAN2C_INLINE __m512i kan2c_splat(int32_t x) { return _mm512_set1_epi32(x); }
@@ -33,5 +30,5 @@ KAN2C_INLINE __m512i kan2c_dot2(__m512i sum, __m512i a, __m512i b) { return _mm5
 KAN2C_INLINE __m512i kan2c_dot4(__m512i sum, __m512i a, __m512i b) { return _mm512_dpbusd_epi32(sum, a, b); }
 #else
 KAN2C_INLINE __m512i kan2c_dot2(__m512i sum, __m512i a, __m512i b) { return _mm512_add_epi32(sum, _mm512_madd_epi16(a, b)); }
-KAN2C_INLINE __m512i kan2c_dot4(__m512i sum, __m512i a, __m512i b) { return kan2c_dot2(sum, _mm512_maddubs_epi16(a, b), _mm512_set1_epi16(1)); }
+KAN2C_INLINE __m512i kan2c_dot4(__m512i sum, __m512i a, __m512i b) { return _mm512_add_epi32(sum, _mm512_madd_epi16(_mm512_maddubs_epi16(a, b), _mm512_set1_epi16(1))); }
 #endif

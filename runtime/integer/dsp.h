@@ -1,8 +1,7 @@
-/* Thumb-2 with the DSP extension: two 16-bit products in one instruction. */
-#define KAN2C_DOT
-#define KAN2C_ADD_ROW
+/* To a signed integer of so many bits. */
 #define kan2c_saturate(x, bits) __extension__({ int32_t held; __asm__("ssat %0, %1, %2" : "=r"(held) : "i"(bits), "r"(x)); held; })
 
+/* Adds the products of two words' 16-bit fields. */
 KAN2C_INLINE int32_t kan2c_dot2(int32_t sum, int32_t a, int32_t b)
 {
     int32_t result;
@@ -13,45 +12,50 @@ KAN2C_INLINE int32_t kan2c_dot2(int32_t sum, int32_t a, int32_t b)
 KAN2C_INLINE int32_t kan2c_even_bytes(int32_t x) { int32_t pair; __asm__("sxtb16 %0, %1" : "=r"(pair) : "r"(x)); return pair; }
 KAN2C_INLINE int32_t kan2c_odd_bytes(int32_t x) { int32_t pair; __asm__("sxtb16 %0, %1, ror #8" : "=r"(pair) : "r"(x)); return pair; }
 
+/* Adds the products of two words' bytes. */
 KAN2C_INLINE int32_t kan2c_dot4(int32_t sum, int32_t a, int32_t b)
 {
     return kan2c_dot2(kan2c_dot2(sum, kan2c_even_bytes(a), kan2c_even_bytes(b)), kan2c_odd_bytes(a), kan2c_odd_bytes(b));
 }
 
-/* In one piece, since compilers neither pair the loads nor keep them beside their use. */
+typedef uint64_t __attribute__((may_alias, aligned(4))) kan2c_two_words;
+
+/* To each of n sums, adds the products of x's halves with those of a word. It is in one piece,
+ * since compilers neither pair the loads nor keep them beside their use. */
 KAN2C_INLINE void kan2c_add_row2(int32_t *sums, int32_t x, int32_t low, int32_t high, const int32_t *row, size_t n)
 {
-    typedef uint64_t __attribute__((may_alias, aligned(4))) two_words;
     (void)low, (void)high;
     KAN2C_UNROLL_ALWAYS
-    for (size_t o = 0; o + 1 < n; o += 2) {
+    for (size_t o = 0u; o + 1u < n; o += 2u) {
         int32_t a, b;
         __asm__ volatile("ldrd %2, %3, %5\n\tsmlad %0, %2, %4, %0\n\tsmlad %1, %3, %4, %1"
-                         : "+r"(sums[o]), "+r"(sums[o + 1]), "=&r"(a), "=&r"(b) : "r"(x), "o"(*(const two_words *)(row + o)));
+                         : "+r"(sums[o]), "+r"(sums[o + 1u]), "=&r"(a), "=&r"(b) : "r"(x), "o"(*(const kan2c_two_words *)&row[o]));
     }
-    if (n % 2) sums[n - 1] = kan2c_dot2(sums[n - 1], x, row[n - 1]);
+    if (n % 2u == 1u) sums[n - 1u] = kan2c_dot2(sums[n - 1u], x, row[n - 1u]);
 }
 
-KAN2C_INLINE void kan2c_add_row4(int32_t *sums, int32_t x, const int32_t *row, size_t n, int is_signed)
+/* To each of n sums, adds the products of x's bytes with those of a word. */
+KAN2C_INLINE void kan2c_add_row4(int32_t *sums, int32_t x, const int32_t *row, size_t n, bool is_signed)
 {
     const int32_t even = kan2c_even_bytes(x), odd = kan2c_odd_bytes(x);
     (void)is_signed;
     KAN2C_UNROLL_ALWAYS
-    for (size_t o = 0; o < n; ++o) {
+    for (size_t o = 0u; o < n; ++o) {
         sums[o] = kan2c_dot2(kan2c_dot2(sums[o], even, kan2c_even_bytes(row[o])), odd, kan2c_odd_bytes(row[o]));
         __asm__ volatile("" : "+r"(sums[o]));
     }
 }
 
+typedef int32_t __attribute__((may_alias, aligned(2))) kan2c_two_halves;
+
 /* sum + outer * (low[0] + high[1]) + inner * (low[1] + high[0]) */
 KAN2C_INLINE int32_t kan2c_mirrored_dot2(int32_t sum, const int16_t *low, const int16_t *high, int32_t outer, int32_t inner)
 {
-    const int32_t weights = inner * 65536 + (outer & 0xffff);
-    int32_t rising, falling;
-    __builtin_memcpy(&rising, low, 4);
-    __builtin_memcpy(&falling, high, 4);
-    __asm__ volatile("smlad %0, %1, %3, %0\n\tsmladx %0, %2, %3, %0" : "+&r"(sum) : "r"(rising), "r"(falling), "r"(weights));
-    return sum;
+    const int32_t weights = KAN2C_PAIR(outer, inner);
+    int32_t total = sum;
+    __asm__ volatile("smlad %0, %1, %3, %0\n\tsmladx %0, %2, %3, %0"
+                     : "+&r"(total) : "r"(*(const kan2c_two_halves *)low), "r"(*(const kan2c_two_halves *)high), "r"(weights));
+    return total;
 }
 
 /* Adds the dot2 of each of two words at *x with each of two at *y. x moves on by one word, and y by two. */

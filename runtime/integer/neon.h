@@ -1,7 +1,4 @@
 /* NEON: four lanes. */
-#define KAN2C_LANES 4
-#define KAN2C_LOOKUP
-
 typedef int32x4_t kan2c_vec;
 
 KAN2C_INLINE kan2c_vec kan2c_splat(int32_t x) { return vdupq_n_s32(x); }
@@ -47,8 +44,13 @@ KAN2C_INLINE kan2c_vec kan2c_interpolate(kan2c_vec sum, kan2c_vec left, kan2c_ve
 
 #ifdef __ARM_FEATURE_DOTPROD
 KAN2C_INLINE kan2c_vec kan2c_dot4(kan2c_vec sum, kan2c_vec a, kan2c_vec b) { return vdotq_s32(sum, vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b)); }
+
+KAN2C_INLINE kan2c_vec kan2c_dot8(kan2c_vec sum, kan2c_vec a, kan2c_vec b, kan2c_vec c, kan2c_vec d)
+{
+    sum = vdotq_s32(sum, vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b));
+    return vdotq_s32(sum, vreinterpretq_s8_s32(c), vreinterpretq_s8_s32(d));
+}
 #else
-#define KAN2C_DOT8
 KAN2C_INLINE kan2c_vec kan2c_dot8(kan2c_vec sum, kan2c_vec a, kan2c_vec b, kan2c_vec c, kan2c_vec d)
 {
     const int8x16_t p = vreinterpretq_s8_s32(a), q = vreinterpretq_s8_s32(b), r = vreinterpretq_s8_s32(c), s = vreinterpretq_s8_s32(d);

@@ -62,20 +62,21 @@ class Forms:
         nodes = [n << p for p in range(11) for n in (4, 5, 6, 7)]
         self._segments = [1, 2, *(count - 1 for count in nodes if count <= most)]
 
-    def all(self, precision: str, dense: bool) -> list[Form]:
-        """If `dense`, only whole matrices on straight edges."""
+    def all(self, precision: str, dense: bool, keeps_all: bool) -> list[Form]:
+        """If `dense`, only whole matrices on straight edges.
+
+        If it `keeps_all`, only forms that drop nothing, so that other weights give the same code.
+        """
         products = [*self._target.dot_cost] if precision == "int8" else [SHORTS]
         lines, inputs = self._full.straightened(), np.arange(len(self._full.groups))
-        if dense:
-            return [
-                f for p in products for f in self._matrix(lines, p, inputs, 0 * inputs, lines.lost)
-            ]
-        forms = [*self._curves()]
+        forms = [] if dense else [*self._curves(keeps_all)]
+        for product in products if dense or keeps_all else ():
+            forms += self._matrix(lines, product, inputs, 0 * inputs, lines.lost)
         for expansion, product in itertools.product((lines, self._full), products):
-            forms += self._matrices(expansion, product)
+            forms += [] if dense or keeps_all else self._matrices(expansion, product)
         return forms
 
-    def _curves(self) -> Iterator[Form]:
+    def _curves(self, keeps_all: bool) -> Iterator[Form]:
         energies = self._full.energies
         wholes = energies.sum(axis=1)
         by_edge = np.square(self._full.coefficients).sum(axis=1) * self._full.importance
@@ -83,6 +84,7 @@ class Forms:
             misses = (energies * self._refitted(segments)[1][self._full.groups]).sum(axis=1)
             misses += wholes * _position_noise(segments)
             kept = (wholes > misses.mean()) | (np.arange(len(wholes)) == wholes.argmax())
+            kept |= keeps_all
             inputs = int(kept.sum())
             if (size := 4 * inputs * (segments + 1) * self._outputs) > _MOST_TABLE_BYTES:
                 return
@@ -97,7 +99,7 @@ class Forms:
                 functools.partial(self._build_curves, segments, rows, None),
             )
             listed = by_edge[rows] > _UNLISTED * error / by_edge.size
-            if 0 < (edges := int(listed.sum())) <= listed.size / 2:
+            if 0 < (edges := int(listed.sum())) <= listed.size / 2 and not keeps_all:
                 yield Form(
                     f"{text}, for {edges:,} of {by_edge.size:,} edges",
                     picking + self._costs.listed_curves(inputs, segments + 1, edges),
@@ -105,9 +107,8 @@ class Forms:
                     error + by_edge[rows][~listed].sum(),
                     functools.partial(self._build_curves, segments, rows, listed),
                 )
-            if (
-                misses.sum() <= (1e-11 + _position_noise(ONE)) * wholes.sum()
-            ):  # all that 16 bits give
+            has_all_bits = misses.sum() <= (1e-11 + _position_noise(ONE)) * wholes.sum()
+            if has_all_bits and not keeps_all:
                 return
 
     def _dropped(self, inputs: int) -> str:
