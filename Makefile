@@ -20,7 +20,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
-	missed=0; for each in radio firmware causal staged trellis links coded codes peers shapes commands; do $(BIN)/python benchmarks/$$each.py || missed=1; done; exit $$missed
+	failed=0; for each in radio firmware causal staged trellis links coded codes peers shapes commands; do $(BIN)/python benchmarks/$$each.py || failed=1; done; exit $$failed
 
 papers: $(READY)
 	$(BIN)/python benchmarks/papers.py build/papers $(if $(RETRAIN),--retrain)

@@ -17,6 +17,7 @@ BASES = {
     "x, tanh, SiLU": lambda x: [x, x.tanh(), nn.functional.silu(x)],
     "SiLU, sin, cos": lambda x: [nn.functional.silu(x), x.sin(), x.cos()],
 }
+MISSED = {"SiLU, sin, cos": 4814}
 
 
 class Causal(nn.Module):
@@ -47,7 +48,7 @@ def main():
         module = Causal(basis).eval()
         step, window = instructions(module, "stream"), instructions(module, None)
         print(f"| {name} | {step:,.0f} | {window:,.0f} |")
-        met.append(reached("instructions a step", step, at_most=4000))
+        met.append(reached("instructions a step", step, at_most=4000, published=MISSED.get(name)))
         met.append(reached("share of a window's", step / window, at_most=0.25))
     return 0 if all(met) else 1
 

@@ -1,4 +1,4 @@
-"""Block errors behind Sionna's 5G LDPC code of rate 1/2. Exits 1 if a target is missed.
+"""Block errors behind Sionna's 5G LDPC code of rate 1/2.
 
 The Eb/N0 is that of a coded bit on the link, so that of an information bit is 3 dB higher.
 """

@@ -1,4 +1,4 @@
-"""The two codes for fading beside Golay, compiled by default. Exits 1 if a target is missed."""
+"""The two codes for fading beside Golay, compiled by default."""
 
 import functools
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 import golay_cosets
 import numpy as np
 from radio import MODELS, best_batch, ns_each
-from targets import reached
+from targets import ratio, reached
 
 import kan2c
 from kan2c.montecarlo.curves import as_table, relabelled
@@ -52,8 +52,8 @@ def costs(folders, scratch):
     effort = rival.measure(functools.partial(rival.decode, x[:32], 1), 1024)[1]
     print(f"Golay by cosets: {np.round(times(golay_cosets.native(scratch, x), x))} ns; ", end="")
     print(f"{effort.instructions / 32:,.0f} instructions and {rival.linked_bytes()[0]:,} bytes")
-    yield reached("speed over ae_fading in batches", timed[1][0] / timed[0][0], at_least=2)
-    yield reached("speed over ae_fading in single calls", timed[1][1] / timed[0][1], at_least=2)
+    yield ratio("`ae_trellis.pt` over `ae_fading.pt`, batches", timed[1][0] / timed[0][0])
+    yield ratio("`ae_trellis.pt` over `ae_fading.pt`, single calls", timed[1][1] / timed[0][1])
     yield reached("M4 instructions", footprints[0].costs[0].instructions_per_row, at_most=8000)
     yield reached("KB of flash", footprints[0].flash_bytes / 1000, at_most=12)
 

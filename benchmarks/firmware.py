@@ -1,4 +1,4 @@
-"""Counts instructions and bytes on the emulated targets. Exits 1 if a target is missed."""
+"""Counts instructions and bytes on the emulated targets."""
 
 import sys
 import tempfile

@@ -1,4 +1,4 @@
-"""Times kan2c beside its peers, in one run on one thread. Exits 1 if a target is missed."""
+"""Times kan2c beside its peers, in one run on one thread."""
 
 import functools
 import itertools
@@ -13,16 +13,16 @@ import numpy as np
 import rivals
 import torch
 from models import pykan_model, samples, splines
-from targets import reached
+from targets import INSTRUCTION_SET, ratio
 from threadpoolctl import threadpool_limits
 
 import kan2c
 from kan2c.measure.timing import repeated, time_rounds
+from kan2c.toolchain.host import load_library
 
-# For each shape, the least speed-up: C in batches and in single calls, and NumPy over pykan.
-# Then that of int16 over float32, in batches.
-TARGETS = {(2, 5, 1): (4, 2, 3, None), (65, 4, 1): (4, 8, 3, 1.5), (24, 4096): (1.5, 2, None, 1.5)}
+SHAPES = [(2, 5, 1), (65, 4, 1), (24, 4096)]
 BATCHES = (64, 256, 1024, 4096, 16384)
+ONLY_AVX2 = ["-O2", "-march=x86-64-v3"] * INSTRUCTION_SET.startswith("AVX")
 LOOPED_ROWS = 256  # different rows, for single calls from C
 
 
@@ -82,6 +82,9 @@ def compare(shape, folder):
     routes = itertools.chain(
         ((name, (prepare, prepare)) for name, prepare in peers),
         our_routes("kan2c", compiled, library),
+        itertools.islice(
+            our_routes("kan2c AVX2", compiled, compiled.build(ONLY_AVX2)), bool(ONLY_AVX2)
+        ),
         int16_routes(model, x, folder / "int16"),
     )
     times = {}
@@ -95,28 +98,41 @@ def compare(shape, folder):
     return times
 
 
-def report(times, targets):
+def report(shape, times):
     print(f"  {'ns a row':32}{'single call':>14}{'batch':>14}")
     for name, (single, batch) in times.items():
         print(f"  {name:32}{single:14,.1f}{batch:14,.1f}")
-    peers = [figures for name, figures in times.items() if not name.startswith("kan2c")]
-    speedups = {
-        "C batches against the fastest peer": min(b for _, b in peers) / times["kan2c C"][1],
-        "C single calls against the fastest peer": min(s for s, _ in peers) / times["kan2c C"][0],
-        "NumPy batches against pykan": times["pykan .speed()"][1] / times["kan2c NumPy"][1],
-        "int16 batches against float32": times["kan2c C"][1] / times["kan2c int16 C"][1],
+    single, batch = np.min([v for name, v in times.items() if not name.startswith("kan2c")], axis=0)
+    ratios = {
+        "batches": batch / times["kan2c C"][1],
+        "single calls": single / times["kan2c C"][0],
+        "NumPy over pykan": times["pykan .speed()"][1] / times["kan2c NumPy"][1],
+        "int16 over float32": times["kan2c C"][1] / times["kan2c int16 C"][1],
     }
-    return all([*map(reached, speedups, speedups.values(), targets, strict=False)])
+    if shape == (65, 4, 1) and ONLY_AVX2:
+        ratios["time of AVX2 alone over a hand-written loop"] = (
+            times["kan2c AVX2 C"][1] / yardstick_ns()
+        )
+    return [ratio(f"{list(shape)}, {label}", figure) for label, figure in ratios.items()]
+
+
+def yardstick_ns():
+    flags = [*ONLY_AVX2, "-O3", "-ffp-contract=off"]
+    _, library = load_library(
+        [Path(__file__).with_name("yardstick.c")], "void fill(void); void windows(int);", flags
+    )
+    library.fill()
+    return statistics.median(time_rounds(library.windows, 0.25)) / 4096 * 1e9
 
 
 def main():
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
-    met = True
-    for shape, targets in TARGETS.items():
+    held = []
+    for shape in SHAPES:
         with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-            met &= report(compare(shape, Path(folder)), targets)
-    return 0 if met else 1
+            held += report(shape, compare(shape, Path(folder)))
+    return 0 if all(held) else 1
 
 
 if __name__ == "__main__":

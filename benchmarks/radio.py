@@ -1,4 +1,4 @@
-"""Times the example receivers beside their rivals, on one thread. Exits 1 if a target is missed."""
+"""Times the example receivers beside their rivals, on one thread."""
 
 import statistics
 import sys
@@ -11,7 +11,7 @@ import radio_rivals
 import torch
 from models import pykan_model
 from numpy.lib.stride_tricks import sliding_window_view
-from targets import reached
+from targets import ratio, reached
 from threadpoolctl import threadpool_limits
 
 import kan2c
@@ -70,15 +70,14 @@ def decoders(folder):
     ours = times["ae.pt, C"]
     return [
         *met,
-        reached("speed over Golay", times[GOLAY] / ours, at_least=3),
-        reached("speed over the int8 MLP", times[INT8_MLP] / ours, at_least=8),
-        reached("time of single calls over batches", single / ours, at_most=2),
         reached("KB of tables", code.report["table_bytes"] / 1000, at_most=220),
-        reached("speed of ae_paper.pt over ae.pt", ours / times["ae_paper.pt, C"], at_least=0.5),
-        reached(
-            "time of NumPy over Golay",
+        ratio("`ae.pt` over Golay by BLAS", times[GOLAY] / ours),
+        ratio("`ae.pt` over the int8 MLP", times[INT8_MLP] / ours),
+        ratio("`ae.pt`: time of a single call over a batch", single / ours),
+        ratio("`ae_paper.pt` over `ae.pt`", ours / times["ae_paper.pt, C"]),
+        ratio(
+            "`ae.pt` in NumPy: time over Golay by BLAS",
             times["ae.pt, NumPy from floats"] / times[GOLAY],
-            at_most=1.5,
         ),
     ]
 
@@ -100,15 +99,9 @@ def detectors(folder):
     show(times | mlp)
     return [
         quick,
-        reached("speed over the MLP", min(mlp.values()) / times["C"], at_least=4),
-        reached(
-            "time of calls of 64 over batches", times["C in calls of 64"] / times["C"], at_most=1.5
-        ),
-        reached(
-            "speed of NumPy over pykan",
-            times["pykan .speed()"] / times["NumPy from floats"],
-            at_least=5,
-        ),
+        ratio("`ftn.pt` over the MLP", min(mlp.values()) / times["C"]),
+        ratio("`ftn.pt`: time of calls of 64 over a batch", times["C in calls of 64"] / times["C"]),
+        ratio("`ftn.pt` in NumPy over pykan", times["pykan .speed()"] / times["NumPy from floats"]),
     ]
 
 

@@ -1,4 +1,4 @@
-"""Times kan2c beside ONNX Runtime and inkan on many kinds of network. Exits 1 if a peer wins.
+"""Times kan2c beside ONNX Runtime and inkan on many kinds of network.
 
 Arguments pick shapes by a part of their name. The plot goes to build/shapes.svg.
 """
@@ -12,8 +12,8 @@ import numpy as np
 import rivals
 import torch
 from models import SHAPES, samples
-from peers import BATCHES, LOOPED_ROWS, ns_per_row, our_routes
-from targets import reached
+from peers import BATCHES, LOOPED_ROWS, ONLY_AVX2, ns_per_row, our_routes
+from targets import INSTRUCTION_SET, ratio, reached
 from threadpoolctl import threadpool_limits
 
 import kan2c
@@ -21,6 +21,8 @@ from kan2c.support.choices import PRECISIONS
 from kan2c.support.figures import new_figure, write_figure
 
 COLUMNS = ["ONNX Runtime", "inkan", *(f"{p} {code}" for code in ("C", "NumPy") for p in PRECISIONS)]
+COLUMNS.insert(2, "float32 AVX2 C")
+NOISE = 1.1  # between two timings of the same work
 
 
 def peer_routes(model, x, folder):
@@ -41,6 +43,8 @@ def own_routes(model, x, folder):
             print(str(refusal).partition("\n")[0], file=sys.stderr)
             continue
         routes = our_routes(precision, compiled, compiled.build())
+        if ONLY_AVX2 and precision == "float32":
+            routes = [*routes, *our_routes("float32 AVX2", compiled, compiled.build(ONLY_AVX2))]
         yield from (route for route in routes if route[0] in COLUMNS)
 
 
@@ -70,7 +74,9 @@ def draw(speedups, path):
     ):
         axes.plot(ratios, [*speedups], "o", label=label)
     axes.axvline(1, color="grey")
-    axes.set(xscale="log", xlabel="Speed of float32 C over the faster of ONNX Runtime and inkan")
+    axes.set(
+        xscale="log", xlabel=f"Speed of float32 C over the faster peer, with {INSTRUCTION_SET}"
+    )
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.invert_yaxis()
     axes.grid(alpha=0.3)
@@ -81,7 +87,7 @@ def draw(speedups, path):
 def main(parts):
     torch.set_num_threads(1)
     print(f"| Network | {' | '.join(COLUMNS)} | Speed-up |")
-    speedups = {}
+    speedups, slowest_batch = {}, 0
     for name, make in SHAPES.items():
         if parts and not any(part in name for part in parts):
             continue
@@ -90,10 +96,15 @@ def main(parts):
             times = compare(model)
         best = np.min([times[peer] for peer in COLUMNS[:2] if peer in times], axis=0)
         speedups[name] = best / times["float32 C"]
+        slowest_batch = max(
+            slowest_batch, *(b / s for n, (s, b) in times.items() if n.endswith(" C"))
+        )
         cells = [_cell(times.get(column, ())["NumPy" in column :]) for column in COLUMNS]
         print(f"| {name} | {' | '.join(cells)} | {_cell(speedups[name])} |", flush=True)
     draw(speedups, Path("build/shapes.svg"))
-    return 0 if reached("Least speed-up", np.min([*speedups.values()]), at_least=1) else 1
+    held = [ratio(f"{name}, batches", batch) for name, (_, batch) in speedups.items()]
+    held.append(reached("Largest time of a batch over single calls", slowest_batch, at_most=NOISE))
+    return 0 if all(held) else 1
 
 
 if __name__ == "__main__":

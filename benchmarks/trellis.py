@@ -1,4 +1,4 @@
-"""The trellis detectors beside Viterbi, compiled by default. Exits 1 if a target is missed."""
+"""The trellis detectors beside Viterbi, compiled by default."""
 
 import sys
 import tempfile

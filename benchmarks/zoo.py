@@ -1,4 +1,4 @@
-"""Times traced models beside ONNX Runtime, each at its best batch size. Exits 1 on a missed target.
+"""Times traced models beside ONNX Runtime, each at its best batch size.
 
 The first argument is a Python file with `MODELS`, a list of names, and `build(name)`, which gives
 a module and rows for it. Further arguments pick models by a part of their name.

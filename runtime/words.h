@@ -61,3 +61,13 @@ KAN2C_INLINE void kan2c_to_rows(const kan2c_word *KAN2C_RESTRICT x, kan2c_word *
     if (rows > 0) kan2c_transpose(x, width, rows, KAN2C_LANES, y, width);
 }
 #endif
+
+/* Asks for every `step`-th cache line of n words, from line `first` on. They may lie past a table's end. */
+KAN2C_INLINE void kan2c_prefetch(const kan2c_word *words, size_t n, size_t first, size_t step)
+{
+#ifdef __GNUC__
+    for (size_t line = first; line < n / 16u; line += step) __builtin_prefetch((const void *)((uintptr_t)words + 64u * line), 0, 2);
+#else
+    (void)words, (void)n, (void)first, (void)step;
+#endif
+}

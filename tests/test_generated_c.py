@@ -197,3 +197,16 @@ def test_a_model_with_no_edges_left():
     compiled = kan2c.compile(model)
     actual = compiled.build([*STRICT, "-O2"]).run(np.ones((20, 2)))
     np.testing.assert_array_equal(actual, np.tile(model.network.nodes[0].bias.astype("f"), (20, 1)))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "grid"), [(13, 4, 5), (18, 3, 40), (7, 2, 12), (35, 9, 5)]
+)
+def test_narrow_layers_by_rows_and_by_halves(inputs, outputs, grid):
+    rng = np.random.default_rng(0)
+    first = edges(rng, inputs, outputs, grid=grid, formulas=["sin"] * (outputs == 3))
+    model = as_model(first, edges(rng, outputs, 1, grid=3))
+    compiled = kan2c.compile(model, "out", name="m")
+    assert_same_bits(
+        compiled, compiled.build(FLAGS[-1].split()), awkward_rows(model.network, 35)[1:]
+    )

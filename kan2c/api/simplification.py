@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import sympy
+from tqdm import tqdm
 
 from kan2c.budget.inputs import Inputs, Range, real_inputs
 from kan2c.data.rows import Rows, read_inputs
@@ -62,6 +63,7 @@ def symbolise(
     epsilon: float = EPSILON,
     functions: Sequence[Entry] | None = None,
     extra_functions: Sequence[Entry] = (),
+    progress: bool = False,
     budget: float | None = None,
     force: bool = False,
     overwrite: bool = False,
@@ -77,7 +79,10 @@ def symbolise(
     origin = _origin("symbolic", model, inputs.model, output, overwrite)
     count = min(2**17, 2**23 // inputs.model.network.inputs)
     tune = Tuner(inputs.model, inputs.draw(count, Purpose.FITTING, 1))
-    result = regress_model(inputs, library, weight, epsilon, budget, force, tune)
+    with tqdm(
+        desc="Fitting", unit=" edges", leave=False, disable=None if progress else True
+    ) as bar:
+        result = regress_model(inputs, library, weight, epsilon, budget, force, tune, bar)
     record = {"lambda": weight, "epsilon": epsilon, "measured": result.outcome.text}
     return replace(result, model=_finish(result.model, output, origin, record))
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kan2c.backends.c_layout import Layout, Schedule
+from kan2c.backends.c_layout import MOST_LANE_WORDS, Layout, Schedule
 from kan2c.backends.rendering import kind
 from kan2c.program.program import Loop, Program
 from kan2c.toolchain.instruction_sets import InstructionSet
 
 _MOST_INLINED = 48
 _MOST_PASSED = 96  # columns that a loop over groups hands on in an array of its own
-_MOST_LANE_BYTES = 18 * 1024  # of buffers for a row; beyond it, a vector of rows leaves the cache
+
 
 # A value's number, and how its buffer is laid out.
 _Held = tuple[int, Schedule]
@@ -131,18 +131,18 @@ def plan_batch(program: Program, layouts: Sequence[Layout], instructions: Instru
         steps = _steps(program, schedules, widens=bool(program.reads))
         return _plan(program, layouts, steps, kernel_names(program), is_single=False)
 
-    plan = planned(_schedules(program, layouts, "lookup" in instructions.features))
-    return plan if 4 * sum(plan.offset()) <= _MOST_LANE_BYTES else planned(["rows"] * len(layouts))
+    plan = planned(_schedules(program, layouts, instructions))
+    return plan if sum(plan.offset()) <= MOST_LANE_WORDS else planned(["rows"] * len(layouts))
 
 
-def _schedules(program: Program, layouts: Sequence[Layout], lookups: bool) -> list[Schedule]:
+def _schedules(
+    program: Program, layouts: Sequence[Layout], instructions: InstructionSet
+) -> list[Schedule]:
     """A kernel with no preference follows the first that reads its result."""
     wanted: dict[int, Schedule] = {}
     schedules: list[Schedule] = []
     for number in range(len(layouts), 0, -1):
-        layout = layouts[number - 1]
-        preferred = "rows" if layout.looks_up and not lookups else layout.batch
-        schedules.append(preferred or wanted.get(number, "rows"))
+        schedules.append(layouts[number - 1].schedule(instructions) or wanted.get(number, "rows"))
         wanted |= {source.number: schedules[-1] for source in program.kernels[number - 1].sources()}
     return schedules[::-1]
 

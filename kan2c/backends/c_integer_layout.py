@@ -9,11 +9,13 @@ from kan2c.backends.c_calls import plan_body
 from kan2c.backends.c_layout import (
     LANES_OUTPUTS,
     LOOKUP_ENTRIES,
+    MOST_LANE_WORDS,
     START,
     TILE_OUTPUTS,
     WIDEST_VECTOR,
     Array,
     Layout,
+    Lookups,
     indices,
 )
 from kan2c.backends.c_lines import Lines
@@ -51,6 +53,7 @@ def layout(
     return replace(
         chosen,
         lane_tables=chosen.lane_tables if vectors else {},
+        halves=chosen.halves and vectors,
         takes_work=grows or chosen.array_words(1, target.lanes) > _LOCAL_WORDS,
     )
 
@@ -135,11 +138,18 @@ def _curves(kernel: Curves, target: Target) -> Layout:
         return replace(by_rows, template="scalar_curves")
     places = {"places": Array(3 * kernel.x.width, "row")}
     by_rows = replace(by_rows, arrays=places, cached_inputs=cached, unrolled=kernel.x.width <= 2)
-    if kernel.width > NARROW_OUTPUTS or nodes.shape[1] > LOOKUP_ENTRIES:
+    if (
+        kernel.width > NARROW_OUTPUTS
+        or nodes.shape[1] > LOOKUP_ENTRIES
+        or kernel.x.width > MOST_LANE_WORDS
+    ):
         return by_rows
     lookups = np.pad(nodes.swapaxes(1, 2), [(0, 0), (0, 0), (0, -nodes.shape[1] % WIDEST_VECTOR)])
     table = Table(lookups, f"The same as [input][output][{lookups.shape[2]} nodes].", 2)
-    return replace(by_rows, batch="lanes", lane_tables={"lookups": table}, looks_up=True)
+    reads = Lookups(kernel.x.width, kernel.width, 2, nodes.shape[1])
+    return replace(
+        by_rows, batch="lanes", lane_tables={"lookups": table}, looks_up=True, lookups=reads
+    )
 
 
 def _matrix(kernel: Matrix, target: Target, loadable: bool) -> Layout:

@@ -25,6 +25,7 @@ from kan2c.program.kernels import (
 from kan2c.program.program import Loop, PlainKernel
 from kan2c.program.segments import Segments
 from kan2c.program.spline_kernels import Basis, Polynomials, Sparse
+from kan2c.toolchain.instruction_sets import InstructionSet
 
 Schedule = Literal["rows", "lanes"]
 
@@ -33,6 +34,8 @@ LOOKUP_ENTRIES = 32  # the most that the `lookup` primitive indexes
 TILE_OUTPUTS = STRIP_VECTORS * WIDEST_VECTOR
 LANES_OUTPUTS = 64  # a matrix up to here is as fast in lanes as by rows
 PREPARED_INPUTS = 32  # inputs whose basis values are held at once
+MOST_LANE_WORDS = 4608  # of buffers for a row; beyond it, a vector of rows leaves the cache
+MOST_LOCATED = 512  # inputs whose segments are held at once
 START = "[output]: where its sum starts."
 _TILE_BYTES = 30 * 1024  # of table in use at once: most of a level 1 cache
 
@@ -47,6 +50,22 @@ class Array(NamedTuple):
         return self.words * {"row": rows, "lane": lanes, "call": 1}[self.per]
 
 
+class Lookups(NamedTuple):
+    """What a kernel reads for one input: so many entries for each output, from a table of each."""
+
+    inputs: int
+    outputs: int
+    reads: int
+    entries: int
+
+    def pay(self, instructions: InstructionSet, halves: bool) -> bool:
+        """Whether lanes beat rows. The figures are cycles for an input, fitted to timings."""
+        lanes, each = instructions.lanes, instructions.lookup_cycles * -(-self.entries // 8)
+        in_lanes = (self.reads * self.outputs * each + 12) / lanes
+        vectors = 0.5 if halves and "halves" in instructions.features else -(-self.outputs // lanes)
+        return in_lanes < 2.5 + 1.3 * self.reads * vectors + 20 / self.inputs
+
+
 @dataclass(frozen=True)
 class Layout:
     tables: dict[str, Table]
@@ -59,6 +78,8 @@ class Layout:
     inline_bytes: int = 0  # of constants in the code
     in_place: bool = False  # it may add to its second source where that lies
     looks_up: bool = False  # in lanes, so it needs the `lookup` primitive
+    lookups: Lookups | None = None  # if it may be faster by rows even so
+    halves: bool = False  # by rows, a vector of eight takes two rows at once
     unrolled: bool = False  # the loop over a strip's inputs
     fuses_argmax: bool = False
     lies_at: int | None = None  # in the lines, where a single step's window is there in one piece
@@ -70,6 +91,16 @@ class Layout:
         tables = [*self.tables.values(), *self.lane_tables.values()]
         inner = sum(layout.table_bytes for layout in self.body)
         return sum(table.data.nbytes for table in tables) + self.inline_bytes + inner
+
+    def schedule(self, instructions: InstructionSet) -> Schedule | None:
+        """In a batch."""
+        if self.looks_up and "lookup" not in instructions.features:
+            return "rows"
+        return (
+            "rows"
+            if self.lookups and not self.lookups.pay(instructions, self.halves)
+            else self.batch
+        )
 
     def array_words(self, rows: int, lanes: int) -> int:
         return sum(array.size(rows, lanes) for array in self.arrays.values())
@@ -170,19 +201,35 @@ def _locating(segments: Segments, frames: np.ndarray, shape: str) -> dict[str, T
     }
 
 
+def _crosswise(segments: Segments) -> dict[str, Table]:
+    """With more knots, a search for each input is faster."""
+    if segments.count > LOOKUP_ENTRIES or len(segments.knots) < 3:
+        return {}
+    knots = np.pad(segments.knots.T, [(0, 0), (0, -len(segments.knots) % WIDEST_VECTOR)])
+    entries = segments.count * np.arange(len(segments.knots), dtype=np.uint32)
+    return {
+        "crosswise": Table(knots, f"The knots again, as [knot][{knots.shape[1]} inputs]."),
+        "entries": Table(entries, "[input]: the place of its first segment."),
+    }
+
+
 def _polynomials(kernel: Polynomials, tables: dict[str, Table]) -> Layout:
     segments = kernel.segments
     tables |= _locating(segments, segments.frames, "[input][segment][{}]")
     tables["coefficients"] = Table(kernel.coefficients, "[input][segment][power of t][output].")
     if kernel.base:
         tables["weights"] = Table(kernel.base.weights, "[input][output], of the base function.")
-    if segments.count > LOOKUP_ENTRIES:
-        return Layout(tables, "rows")
+    halves = kernel.width <= 4 and 4 <= kernel.x.width <= MOST_LOCATED
+    crosswise = _crosswise(segments) if kernel.x.width <= MOST_LOCATED else {}
+    if segments.count > LOOKUP_ENTRIES or kernel.x.width > MOST_LANE_WORDS:
+        return Layout(tables, "rows", halves=halves)
     by_edge = kernel.coefficients.transpose(0, 3, 2, 1).reshape(kernel.x.width, -1, segments.count)
     lookups = np.concatenate([segments.frames.swapaxes(1, 2), by_edge], axis=1)
     lookups = np.pad(lookups, [(0, 0), (0, 0), (0, -segments.count % 16)])
     key = f"The same as [input][frame, then each output's powers][{lookups.shape[2]} segments]."
-    return Layout(tables, "lanes", {"lookups": Table(lookups, key)}, looks_up=True)
+    lane_tables = {"lookups": Table(lookups, key)} | crosswise
+    reads = Lookups(kernel.x.width, kernel.width, kernel.degree + 1, segments.count)
+    return Layout(tables, "lanes", lane_tables, looks_up=True, lookups=reads, halves=halves)
 
 
 def _basis(kernel: Basis, tables: dict[str, Table], tile: int) -> Layout:
@@ -197,7 +244,8 @@ def _basis(kernel: Basis, tables: dict[str, Table], tile: int) -> Layout:
     tables["tiles"], cached = tiles(rows, "[function]", key, tile)
     held = min(kernel.x.width, PREPARED_INPUTS)
     arrays = {"values": Array(held * (kernel.degree + 1), "row"), "firsts": Array(held, "row")}
-    return Layout(tables, "rows", arrays=arrays, cached_inputs=cached, tile=tile)
+    crosswise = _crosswise(kernel.segments)
+    return Layout(tables, "rows", crosswise, arrays, cached_inputs=cached, tile=tile)
 
 
 def _sparse(kernel: Sparse, tables: dict[str, Table]) -> Layout:

@@ -212,6 +212,7 @@ class CSource:
                 x_type="kan2c_input_t" if is_narrow else "kan2c_word",
                 routine=called,
                 formula=_formula,
+                most_located=c_layout.MOST_LOCATED,
                 prepared=c_layout.PREPARED_INPUTS,
             )
 

@@ -18,7 +18,7 @@ MOST_STACK_BYTES = 32 * 1024
 _RECEIVER_BYTES = 8192  # of stack, that it adds at most
 _CALLER_BYTES = 256  # of a frame that holds no buffer
 _BLOCK_BYTES = 96 * 1024  # of buffers, for 128 rows at most; more would leave the cache
-_SHARED_ROWS, _MOST_BLOCK_BYTES = 16, 1 << 19  # that share each fetch of a large table, if they fit
+_SHARED_ROWS, _MOST_BLOCK_BYTES = 64, 1 << 19  # that share each fetch of a large table, if they fit
 _SCORE_BYTES = 128 * 1024
 _SCALAR_DETECT_ROWS = 16  # that share the cost of a call
 _MOST_STAGED = 256  # words of a window's steps that lie on the stack
@@ -114,9 +114,8 @@ class Storage:
             return _NO_BLOCK
         size = _BLOCK_BYTES + _SCORE_BYTES * (function == "decode" and self.score_words > 0)
         in_lanes = any(buffer.in_lanes for buffer in self.batches[each].buffers)
-        least = max(each.lanes * in_lanes, _SHARED_ROWS * self._streams_tables)
-        if self._words(each, function, least) > _MOST_BLOCK_BYTES // 4:
-            least = each.lanes * in_lanes
+        shared = self._largest(each, function, _MOST_BLOCK_BYTES // 4, 0).rows
+        least = max(each.lanes * in_lanes, min(shared, _SHARED_ROWS) * self._streams_tables)
         return self._largest(each, function, size // 4, least)
 
     def on_stack(self, each: InstructionSet, function: str) -> Block:

@@ -27,7 +27,10 @@ def rows_to_fit(model: Model) -> int:
         for n in nodes
         if not isinstance(n, Gather)
     )
-    return int(np.clip(2**25 // max(1, cost, 16 * model.network.inputs), 1024, 16384))
+    inputs = model.network.inputs
+    return int(
+        np.clip(2**25 // max(1, cost, 16 * inputs), np.clip(2**24 // inputs, 64, 1024), 16384)
+    )
 
 
 def fitting_rows(inputs: Inputs) -> Float64:

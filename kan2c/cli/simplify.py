@@ -85,7 +85,7 @@ def symbolic(
     for path, _ in files:
         check_writable(path, FORMULAS)
     names = None if functions is None else [name.strip() for name in functions.split(",")]
-    result = kan2c.symbolise(model, output, functions=names, **given(options))
+    result = kan2c.symbolise(model, output, functions=names, progress=True, **given(options))
     click.echo(f"{result}\n  Wrote      {printable(output, 500)}")
     for path, is_latex in files:
         write_formulas(result.model, path, is_latex)

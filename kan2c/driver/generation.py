@@ -52,7 +52,7 @@ def generate(
         error = {"budget_used": round(choice.outcome.cost, 2), "measured": choice.outcome.text}
         probes = integer_probes(compilation.program.precision, network.inputs, golden_rows, seed=0)
     else:
-        rows = int(np.clip(2**18 // max(network.shape), 64, 512))
+        rows = int(np.clip(2**18 // max(network.shape), _fewest_probes(network.inputs), 512))
         sets = probe_sets(network, rows, seed=0)
         outputs_of = {kind: module.run(x) for kind, (x, _) in sets.items()}
         errors = probe_errors(compilation.lowered.network, sets, outputs_of)
@@ -94,6 +94,11 @@ def generate(
     files[REPORT_FILE] = json.dumps(sealed(report), indent=2) + "\n"
     blobs = {name + WEIGHTS_SUFFIX: code.blob} if code.blob else {}
     return {file: text.encode("ascii") for file, text in files.items()} | blobs
+
+
+def _fewest_probes(inputs: int) -> int:
+    """A row of very many inputs already meets every kind of value."""
+    return int(np.clip(2**20 // inputs, 8, 64))
 
 
 def _refuse_lost_digits(compilation: Compilation, module: Any, on_grid: Error) -> None:

@@ -16,6 +16,7 @@ from kan2c.support.arrays import Float64
 from kan2c.support.options import ImportOptions
 
 _PASS_THROUGH = ("Identity", "Dropout", "AlphaDropout", "Flatten", "ModuleList", "Sequential")
+_ONE_FOR_EACH_EDGE = ("base_weight", "scale_base", "base_linear.weight")
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -28,6 +29,12 @@ class Reading:
     doubts: list[str] = field(default_factory=list)  # these need a check against real outputs
     may_have_lost_columns: bool = False
     _used: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        """Too many edges are refused before any tensor is copied."""
+        tensors = self.contents.under(self.prefix).tensors
+        edges = sum(t.numel() for name, t in tensors.items() if name.endswith(_ONE_FOR_EACH_EDGE))
+        limits.EDGES.check(edges, "the network")
 
     def assume(self, assumption: str) -> None:
         if assumption not in self.assumptions:

@@ -31,7 +31,8 @@ def spline_kernel(
     degree, coefficients, powers = term.degree, term.coefficients, term.degree + 1
     if isinstance(term, Splines):
         segments = locate_segments(term.knots, degree)
-        basis = basis_polynomials(term.knots, degree, segments)
+        _, firsts, which = np.unique(term.knots, True, True, axis=0)  # inputs often share a grid
+        basis = basis_polynomials(term.knots[firsts], degree, segments.of_inputs(firsts))[which]
         first = first_basis(segments.count, degree)
     else:  # each piece's basis is the powers that it uses
         segments = Segments(rounded_up(term.knots), single(term.origins), None)

@@ -3,8 +3,10 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Never
 
 import numpy as np
+from tqdm import tqdm
 
 from kan2c.budget import samples
 from kan2c.budget.inputs import Inputs
@@ -80,14 +82,24 @@ def regress_model(
     budget: float | None,
     force: bool,
     tune: Callable[[Model], Model],
+    bar: tqdm[Never],
 ) -> Regressed:
+    """`bar` counts the edges that are fitted, and then the versions that are judged."""
     require(0 <= weight < np.inf, "lambda must not be negative.")
     require(0 < epsilon < np.inf, "epsilon must be positive.")
     model = inputs.model
     centred = without_common_term(model)
     fed = samples.parts(centred, samples.fitting_rows(inputs))
     search = Search(library, weight, epsilon)
-    candidates = {part: _candidates(*fed[part], library, search) for part in fed}
+    layers = {
+        part: [x for x in samples.edge_layers(*fed[part]) if not x[1].is_dense] for part in fed
+    }
+    bar.reset(sum(x[1].inputs * x[1].outputs for each in layers.values() for x in each))
+    fit = functools.partial(_fitted, library=library, search=search, bar=bar)
+    candidates = {part: _candidates(*fed[part], layers[part], fit) for part in fed}
+    bar.set_description("Judging", refresh=False)
+    bar.unit, bar.total = " versions", None
+    bar.reset()
     everything = [each for layers in candidates.values() for each in layers.values()]
     require(everything, "this model has no KAN edges: its layers are formulas already.")
     harms = np.sort(np.concatenate([c.harm[c.formulas.present()] for c in everything]))[::-1]
@@ -105,6 +117,7 @@ def regress_model(
     @functools.cache
     def judged(kept: int, tuned: bool) -> Regressed:
         version = _compact(tune(with_formulas(kept)) if tuned else with_formulas(kept))
+        bar.update()
         splines = int((harms > harms[kept]).sum()) if kept < len(harms) else kept
         return Regressed(
             version,
@@ -158,13 +171,15 @@ def _census(model: Model) -> dict[str, int]:
 
 
 def _candidates(
-    network: Network, rows: Float64 | None, library: Sequence[Function], search: Search
+    network: Network,
+    rows: Float64 | None,
+    layers: list[tuple[int, Edges, Float64 | None]],
+    fit: Callable[[Edges, Float64 | None], tuple[Edges, Formulas, Float64]],
 ) -> dict[int, _Candidate]:
-    layers = [each for each in samples.edge_layers(network, rows) if not each[1].is_dense]
     slopes = importances(network, seen_values(network, rows, 0), np.ones(network.outputs))
     candidates = {}
     for number, layer, x in layers:
-        kept, formulas, errors = _fitted(layer, x, library, search)
+        kept, formulas, errors = fit(layer, x)
         harm = errors * np.sqrt(slopes[number + 1].reshape(-1, layer.outputs).sum(axis=0))
         body = body_of(network.nodes[number])
         assert isinstance(body, Edges | Map)
@@ -173,11 +188,12 @@ def _candidates(
 
 
 def _fitted(
-    layer: Edges, x: Float64 | None, library: Sequence[Function], search: Search
+    layer: Edges, x: Float64 | None, library: Sequence[Function], search: Search, bar: tqdm[Never]
 ) -> tuple[Edges, Formulas, Float64]:
     """The layer that the formulas stand in for, the formulas, and their RMS errors."""
     shape = layer.inputs, layer.outputs
     if x is None:  # only 0 and 1 occur, and a line through both is exact
+        bar.update(layer.inputs * layer.outputs)
         idle, steps = layer.one_hot_values()
         lines = np.stack([np.ones(shape), np.zeros(shape), steps, np.zeros(shape)])
         formulas = Formulas((SYMBOLIC["x"],), np.where(steps != 0, 0, -1), lines)
@@ -187,6 +203,7 @@ def _fitted(
     open_ = layer.present(old)
     finalists = max(3, _FINALIST_FITS // max(1, open_.sum()))
     choice, parameters, errors = np.full(shape, -1), np.zeros((4, *shape)), np.zeros(shape)
+    bar.update(layer.outputs * int((~open_.any(axis=1)).sum()))
     for source in np.flatnonzero(open_.any(axis=1)):
         middle, half = bounds[source].mean(), max(np.ptp(bounds[source]) / 2, 1e-20)
         targets = np.flatnonzero(open_[source])
@@ -208,6 +225,7 @@ def _fitted(
         )
         variances = (y - (y @ weights)[:, None]) ** 2 @ weights
         errors[source, targets] = np.sqrt(np.maximum(0, 1 - fits.r_squared) * variances)
+        bar.update(layer.outputs)
     # Slightly inside, so that float32 rounding cannot leave a function's domain.
     formulas = Formulas(
         tuple(library),

@@ -26,6 +26,10 @@ class Segments:
     def count(self) -> int:
         return int(self.origins.shape[1])
 
+    def of_inputs(self, inputs: Indices) -> Segments:
+        scales = None if self.scales is None else self.scales[inputs]
+        return Segments(self.knots[inputs], self.origins[inputs], scales)
+
     @property
     def frames(self) -> Float32:
         """(inputs, segments, n): what `position` takes after x."""

@@ -30,3 +30,13 @@ KAN2C_INLINE __m256i kan2c_index_zero(void) { return _mm256_setzero_si256(); }
 KAN2C_INLINE __m256i kan2c_index_shift(__m256i index, int back, int last) { return _mm256_min_epi32(_mm256_max_epi32(_mm256_sub_epi32(index, _mm256_set1_epi32(back)), _mm256_setzero_si256()), _mm256_set1_epi32(last)); }
 KAN2C_INLINE __m256i kan2c_index_advance(__m256i index, __m256 knot, __m256 x) { return _mm256_sub_epi32(index, _mm256_castps_si256(_mm256_cmp_ps(knot, x, _CMP_LE_OQ))); }
 KAN2C_INLINE __m256 kan2c_lookup(const float *table, size_t n, __m256i index) { return kan2c_lookup8(table, n, index); }
+KAN2C_INLINE __m256i kan2c_index_load(const uint32_t *p) { return _mm256_loadu_si256((const __m256i *)(const void *)p); }
+KAN2C_INLINE void kan2c_index_store(uint32_t *p, __m256i index) { _mm256_storeu_si256((__m256i *)(void *)p, index); }
+
+/* A vector as two halves of four. `spread` fills each half with its own lane n. */
+#define kan2c_spread(x, n) _mm256_permute_ps((x), 0x55 * (n))
+KAN2C_INLINE __m256 kan2c_splat_halves(float low, float high) { return _mm256_blend_ps(_mm256_set1_ps(low), _mm256_set1_ps(high), 0xf0); }
+KAN2C_INLINE __m256 kan2c_load_halves(const float *low, const float *high) { return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)), _mm_loadu_ps(high), 1); }
+KAN2C_INLINE __m256 kan2c_high_half(__m256 x) { return _mm256_zextps128_ps256(_mm256_extractf128_ps(x, 1)); }
+KAN2C_INLINE __m256 kan2c_join_halves(__m256 low, __m256 high) { return _mm256_insertf128_ps(low, _mm256_castps256_ps128(high), 1); }
+KAN2C_INLINE __m256 kan2c_load_twice(const float *p) { return _mm256_broadcast_ps((const __m128 *)(const void *)p); }

@@ -30,3 +30,5 @@ KAN2C_INLINE __m512i kan2c_index_zero(void) { return _mm512_setzero_si512(); }
 KAN2C_INLINE __m512i kan2c_index_shift(__m512i index, int back, int last) { return _mm512_min_epi32(_mm512_max_epi32(_mm512_sub_epi32(index, _mm512_set1_epi32(back)), _mm512_setzero_si512()), _mm512_set1_epi32(last)); }
 KAN2C_INLINE __m512i kan2c_index_advance(__m512i index, __m512 knot, __m512 x) { return _mm512_mask_add_epi32(index, _mm512_cmp_ps_mask(x, knot, _CMP_GE_OQ), index, _mm512_set1_epi32(1)); }
 KAN2C_INLINE __m512 kan2c_lookup(const float *table, size_t n, __m512i index) { return kan2c_lookup16(table, n, index); }
+KAN2C_INLINE __m512i kan2c_index_load(const uint32_t *p) { return _mm512_loadu_si512(p); }
+KAN2C_INLINE void kan2c_index_store(uint32_t *p, __m512i index) { _mm512_storeu_si512(p, index); }

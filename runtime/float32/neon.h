@@ -31,3 +31,5 @@ KAN2C_INLINE kan2c_index kan2c_index_zero(void) { return vdupq_n_s32(0); }
 KAN2C_INLINE kan2c_index kan2c_index_shift(kan2c_index index, int back, int last) { return vminq_s32(vmaxq_s32(vsubq_s32(index, vdupq_n_s32(back)), vdupq_n_s32(0)), vdupq_n_s32(last)); }
 KAN2C_INLINE kan2c_index kan2c_index_advance(kan2c_index index, kan2c_vec knot, kan2c_vec x) { return vsubq_s32(index, vreinterpretq_s32_u32(vcleq_f32(knot, x))); }
 KAN2C_INLINE kan2c_vec kan2c_lookup(const float *table, size_t n, kan2c_index index) { return vreinterpretq_f32_u32(kan2c_lookup4(table, n, index)); }
+KAN2C_INLINE kan2c_index kan2c_index_load(const uint32_t *p) { return vreinterpretq_s32_u32(vld1q_u32(p)); }
+KAN2C_INLINE void kan2c_index_store(uint32_t *p, kan2c_index index) { vst1q_u32(p, vreinterpretq_u32_s32(index)); }
