@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import statistics
 import sys
 import tempfile
 import time
@@ -23,11 +22,32 @@ from kan2c.toolchain.host import load_library
 SHAPES = [(2, 5, 1), (65, 4, 1), (24, 4096)]
 BATCHES = (64, 256, 1024, 4096, 16384)
 ONLY_AVX2 = ["-O2", "-march=x86-64-v3"] * INSTRUCTION_SET.startswith("AVX")
+TURNS = 3
 LOOPED_ROWS = 256  # different rows, for single calls from C
 
 
 def ns_per_row(prepare, x):
-    return statistics.median(time_rounds(prepare(x), 0.25)) / len(x) * 1e9
+    """In the quickest round, which is the one that other work on the machine disturbed least."""
+    return min(time_rounds(prepare(x), 0.1)) / len(x) * 1e9
+
+
+def least_times(routes, measure):
+    """For each name, the least of `measure(name, single, batch)`. A disturbance can last seconds,
+    so routes take turns. inkan's forms cannot, since compiling one discards the others."""
+    times, kept = {}, []
+
+    def take(name, preparers):
+        figures = measure(name, *preparers)
+        times[name] = tuple(map(min, figures, times.get(name, figures), strict=True))
+
+    for route in routes:
+        is_fleeting = route[0].startswith("inkan")
+        kept += [route] * (not is_fleeting)
+        for _ in range(TURNS if is_fleeting else 1):
+            take(*route)
+    for route in kept * (TURNS - 1):
+        take(*route)
+    return times
 
 
 def best_batch(prepare, x, most_rows):
@@ -87,15 +107,15 @@ def compare(shape, folder):
         ),
         int16_routes(model, x, folder / "int16"),
     )
-    times = {}
-    for name, (single, batch) in routes:
+
+    def measure(name, single, batch):
         # pykan holds every edge's value for every row.
         limit = most_rows // 16 if name.startswith("pykan") and shape[-1] > 64 else most_rows
         from_c = name.endswith(" C") or name.startswith("emx")
         one = ns_per_row(single, x[: LOOPED_ROWS if from_c else 1])
-        figures = (one, best_batch(batch, x, limit))
-        times[name] = tuple(map(min, figures, times.get(name, figures), strict=True))
-    return times
+        return one, best_batch(batch, x, limit)
+
+    return least_times(routes, measure)
 
 
 def report(shape, times):
@@ -109,20 +129,21 @@ def report(shape, times):
         "NumPy over pykan": times["pykan .speed()"][1] / times["kan2c NumPy"][1],
         "int16 over float32": times["kan2c C"][1] / times["kan2c int16 C"][1],
     }
-    if shape == (65, 4, 1) and ONLY_AVX2:
-        ratios["time of AVX2 alone over a hand-written loop"] = (
-            times["kan2c AVX2 C"][1] / yardstick_ns()
-        )
     return [ratio(f"{list(shape)}, {label}", figure) for label, figure in ratios.items()]
 
 
-def yardstick_ns():
-    flags = [*ONLY_AVX2, "-O3", "-ffp-contract=off"]
-    _, library = load_library(
-        [Path(__file__).with_name("yardstick.c")], "void fill(void); void windows(int);", flags
+def over_yardstick(folder):
+    """The time of [65, 4, 1] with AVX2 alone, over that of a hand-written loop, in turns."""
+    source, flags = (
+        Path(__file__).with_name("yardstick.c"),
+        [*ONLY_AVX2, "-O3", "-ffp-contract=off"],
     )
-    library.fill()
-    return statistics.median(time_rounds(library.windows, 0.25)) / 4096 * 1e9
+    _, loop = load_library([source], "void fill(void); void windows(int);", flags)
+    loop.fill()
+    ours = kan2c.compile(pykan_model((65, 4, 1)).state_dict(), folder).build(ONLY_AVX2)
+    runs = functools.partial(ours.run, samples(4096, 65).numpy(), 0), loop.windows
+    times = np.min([[min(time_rounds(run, 0.1)) for run in runs] for _ in range(5 * TURNS)], axis=0)
+    return times[0] / times[1]
 
 
 def main():
@@ -132,6 +153,9 @@ def main():
     for shape in SHAPES:
         with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
             held += report(shape, compare(shape, Path(folder)))
+    with tempfile.TemporaryDirectory() as folder:
+        label = "[65, 4, 1], time of AVX2 alone over a hand-written loop"
+        held += [ratio(label, over_yardstick(folder))] if ONLY_AVX2 else []
     return 0 if all(held) else 1
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import rivals
 import torch
 from models import SHAPES, samples
-from peers import BATCHES, LOOPED_ROWS, ONLY_AVX2, ns_per_row, our_routes
+from peers import BATCHES, LOOPED_ROWS, ONLY_AVX2, least_times, ns_per_row, our_routes
 from targets import INSTRUCTION_SET, ratio, reached
 from threadpoolctl import threadpool_limits
 
@@ -50,16 +50,17 @@ def own_routes(model, x, folder):
 
 def compare(model):
     """Each route's best time for one row: (in single calls, in batches)."""
-    x, times = samples(4096, model.network.inputs), {}
+    x = samples(4096, model.network.inputs)
     most_rows = max(BATCHES[0], 2**22 // max(model.network.shape))
+
+    def measure(name, single, batch):
+        rows = min(LOOPED_ROWS, most_rows) if name.endswith(" C") else 1
+        sizes = {min(size, most_rows) for size in (128, 1024)}
+        return ns_per_row(single, x[:rows]), min(ns_per_row(batch, x[:n]) for n in sizes)
+
     with tempfile.TemporaryDirectory() as folder:
         routes = (make(model, x, Path(folder)) for make in (peer_routes, own_routes))
-        for name, (single, batch) in itertools.chain(*routes):
-            rows = min(LOOPED_ROWS, most_rows) if name.endswith(" C") else 1
-            sizes = {min(size, most_rows) for size in (128, 1024)}
-            figures = ns_per_row(single, x[:rows]), min(ns_per_row(batch, x[:n]) for n in sizes)
-            times[name] = tuple(map(min, figures, times.get(name, figures), strict=True))
-    return times
+        return least_times(itertools.chain(*routes), measure)
 
 
 def _cell(figures):

@@ -2,14 +2,6 @@
 /* A fused multiply-add rounds once where NumPy rounds twice. The second option keeps memset and
  * memcpy out of a link without a C library. */
 #pragma GCC optimize("fp-contract=off", "no-tree-loop-distribute-patterns")
-#if KAN2C_LANES > 1u
-/* This pass puts arithmetic off until its result is needed, and then runs out of registers. */
-#pragma GCC optimize("no-tree-ter")
-#endif
-#ifdef KAN2C_HELIUM
-/* So do these, with only eight. */
-#pragma GCC optimize("no-schedule-insns", "no-tree-reassoc")
-#endif
 #elif defined(_MSC_VER) && !defined(__clang__)
 #pragma fp_contract(off)
 #else

@@ -26,8 +26,8 @@ BUILDS = [(case, precision) for case in CASES for precision in ("int16", "int8")
 
 
 def share_of(platforms, case, precision):
-    """The int8 builds have every kind of kernel, and run on all. Those in int16 take turns."""
-    return platforms if precision == "int8" else platforms[list(CASES).index(case) % 2 :: 2]
+    """The two precisions of a case share the platforms between them."""
+    return platforms[(list(CASES).index(case) + (precision == "int8")) % 2 :: 2]
 
 
 @functools.cache

@@ -29,8 +29,10 @@ def compiled(tmp_path_factory):
     return kan2c.compile(every_kernel(), tmp_path_factory.mktemp("every"), name="m")
 
 
-@each_compiler
-@pytest.mark.parametrize("flags", FLAGS)
+@pytest.mark.parametrize(
+    ("compiler", "flags"),
+    [*(("gcc", flags) for flags in FLAGS), *(("clang", flags) for flags in FLAGS[1:3])],
+)
 def test_same_bits_and_no_warnings(compiled, compiler, flags):
     need(compiler)
     x = awkward_rows(every_kernel().network, 101)

@@ -43,8 +43,13 @@ class Finisher:
         )
         return f"#{'el'.join(branches)}endif\n" if any(texts) else ""
 
-    def source(self, header: str, network: str, rest: str, public: Iterable[str]) -> str:
-        """`network` goes before the primitives that it needs, and the `rest` after them."""
+    def source(
+        self, header: str, network: str, rest: str, public: Iterable[str], keeps_order: bool = True
+    ) -> str:
+        """`network` goes before the primitives that it needs, and the `rest` after them.
+
+        Unless it `keeps_order`, a compiler may move arithmetic to where it is used.
+        """
         text = render(
             "c/file.c",
             runtime=lambda name: files("kan2c.runtime").joinpath(name).read_text().rstrip(),
@@ -54,6 +59,7 @@ class Finisher:
             header=header,
             network=network,
             rest=rest,
+            keeps_order=keeps_order,
         )
         return self.finish(text, public, prunes=True)
 

@@ -29,6 +29,7 @@ from kan2c.support.templating import render
 from kan2c.toolchain.targets import Target
 
 _TEST_VALUES = 256  # inputs and outputs together, where rows are small
+_MOST_ALIVE = 64
 _TEST_BYTES = 8192
 _PROTOTYPE = re.compile(r"^\w+ (kan2c_\w+)\(", re.M)
 _SHAPE = "KAN2C_SHAPE_DIGEST"
@@ -127,7 +128,9 @@ class CSource:
         public = {*_PROTOTYPE.findall("".join(headers.values()))} - {"kan2c_load_weights"}
         rest += render("c/loading.c", blob=c_blob, target=self.target) if blob else ""
         texts = {end: finisher.finish(text, public) for end, text in headers.items()}
-        texts[".c"] = finisher.source("kan2c.h", network, rest, public)
+        # A long routine, such as a trellis, needs fewer registers in the compiler's own order.
+        keeps_order = all(each.most_alive() <= _MOST_ALIVE for each in self._routine_names)
+        texts[".c"] = finisher.source("kan2c.h", network, rest, public, keeps_order)
         texts["_test.c"] = finisher.finish(test, public, prunes=True)
         if receiver:
             words = Finisher(name, self._integer_target, "integer", tables)

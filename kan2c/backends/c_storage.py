@@ -51,7 +51,13 @@ class Storage:
         own = layouts[: len(stepped.kernels)]
         self.single = plan_single(stepped, own, widens=bool(program.reads) and lanes > 1)
         vector_sets = [each for each in target.instruction_sets if each.lanes > 1]
-        self.batches = {each: plan_batch(stepped, own, each) for each in vector_sets}
+        plans = {each: plan_batch(stepped, own, each) for each in vector_sets}
+        # On a microcontroller, a block that goes by rows gains nothing and takes stack.
+        self.batches = {
+            each: plan
+            for each, plan in plans.items()
+            if "across" not in each.features or any(call.schedule == "lanes" for call in plan.calls)
+        }
         self.score_words = program.outputs * (
             task.calls == ("decode",) and not own[-1].fuses_argmax
         )
