@@ -85,13 +85,14 @@ class EmulatedLibrary(Library):
         """Flash and RAM of the model with libgcc and one state, by the linker."""
         no_float = f"-D{self._name.upper()}_NO_FLOAT"
         self._link("alone", self._folder / "state.c", no_float, "-nostdlib", "-Wl,-e,0")
-        command = [_found(self._machine.prefix, "size"), "-A", str(self._folder / "alone")]
-        listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        flash, ram = (
-            sum(map(int, re.findall(rf"^\.(?:{names})\S* +(\d+)", listing, re.M)))
-            for names in ("text|s?rodata|s?data|ARM.ex|eh_frame|got", "s?data|s?bss")
+        command = [_found(self._machine.prefix, "size"), str(self._folder / "alone")]
+        totals, sections = (
+            subprocess.run([*command, form], capture_output=True, text=True, check=True).stdout
+            for form in ("-B", "-A")
         )
-        return flash, ram
+        text, data = map(int, totals.splitlines()[1].split()[:2])
+        zeroed = re.findall(r"^\.s?bss +(\d+)", sections, re.M)  # the total has padding too
+        return text + data, data + sum(map(int, zeroed))
 
     def measure[T](self, call: Callable[[int], T], likely_stack_bytes: int) -> tuple[T, Effort]:
         """What `call(repeats)` gives and takes for one repeat, without setting up."""
