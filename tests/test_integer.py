@@ -213,3 +213,19 @@ def test_a_sum_that_could_overflow_is_refused_without_asserts():
     weights = np.full((4, 1), 32767, np.int32)
     with pytest.raises(kan2c.Kan2cError, match="overflow"):
         kernels.Matrix(Vector(0, 2), np.zeros(1, np.int32), weights, 2**15, True)
+
+
+def test_hidden_values_get_more_bits_where_the_budget_needs_them():
+    """Each layer magnifies the rounding of those before it."""
+    rng, layers = np.random.default_rng(0), []
+    x = y = rng.uniform(-1, 1, (1024, 2))
+    for _ in range(4):
+        layer = edges(rng, 2, 2, grid=8)
+        layers.append(layer.scaled(2 / np.abs(layer.evaluate(y)).max(axis=0)))
+        y = layers[-1].evaluate(y)
+    options = {"precision": "int16", "input_range": "-1:1", "budget": 2e-4}
+    compiled = kan2c.compile(as_model(*layers), "out", name="m", **options)
+    assert any("18-bit inputs" in layer["compiled_form"] for layer in compiled.report["layers"])
+    errors = np.abs(compiled.module.dequantize(compiled.run(x)) - y) / np.ptp(y, axis=0)
+    assert errors.max() < 2e-4
+    assert_c_is_numpy(compiled, compiled.build())

@@ -1,15 +1,18 @@
 """What a firmware reviewer checks: width, dead code, libraries, MISRA and the network's place."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from integer_builds import CASES, together, written
 from networks import as_model, branching, edges, every_kernel, swept
-from support import MODELS, PLAIN, ROOT, need, succeeds
+from support import MODELS, PLAIN, ROOT, STRICT, assert_same_bits, need, succeeds
 
 import kan2c
+from kan2c.ir.functions import ACTIVATIONS
+from kan2c.ir.terms import Features
 
 M4 = ["arm-none-eabi-gcc", "-mthumb", "-mcpu=cortex-m4", "-mfloat-abi=hard"]
 CLANG_TARGETS = {
@@ -112,9 +115,33 @@ def test_misra_findings_are_the_documented_deviations():
     assert len(found) > len(deviations) / 2
 
 
-def test_a_deep_model_has_a_function_for_each_layer():
-    """Inlined into one, they take gcc a time that grows much faster than their number."""
-    rng = np.random.default_rng(0)
-    model = as_model(*(edges(rng, 2, 2, grid=2, degree=1) for _ in range(30)))
-    text = (kan2c.compile(model, "out", name="m").directory / "m.c").read_text()
-    assert len(re.findall(r"^M_OUTLINE void m_node\d+_\w+_rows\(.*\)\n\{", text, re.M)) == 29
+def deep_model():
+    """Layers of two shapes in turn, which keep the size of their values."""
+    rng, network = np.random.default_rng(0), []
+    for inputs, outputs in [(2, 3), (3, 2)] * 26:
+        layer = edges(rng, inputs, outputs, grid=2, degree=2)
+        straight = Features.base(ACTIVATIONS["identity"], np.eye(inputs, outputs))
+        curved = replace(layer.terms[1], coefficients=layer.terms[1].coefficients / 20)
+        network.append(replace(layer, terms=(straight, curved), bias=layer.bias / 20))
+    return as_model(*network)
+
+
+@pytest.mark.parametrize(
+    ("options", "target"),
+    [
+        ({}, "host"),
+        ({"loadable": True}, "host"),
+        ({"precision": "int16", "input_range": "-1:1", "budget": 0.1}, "host"),
+        ({}, "cortex-m4"),
+    ],
+)
+def test_layers_of_one_shape_share_a_function(options, target):
+    """With a function each, gcc takes minutes on 1,000."""
+    compiled = kan2c.compile(deep_model(), "out", name="m", target=target, **options)
+    text = (compiled.directory / "m.c").read_text()
+    assert (
+        2 <= len(re.findall(r"^/\* ---- m_node\d+_(?:polynomials|curves|matrix)", text, re.M)) <= 16
+    )
+    x = np.random.default_rng(0).uniform(-1, 1, (37, 2))
+    assert len(np.unique(compiled.run(x))) > 37
+    assert_same_bits(compiled, compiled.build([*STRICT, "-O1", "-march=native"]), x)

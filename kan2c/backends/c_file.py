@@ -6,6 +6,7 @@ from importlib.resources import files
 
 from kan2c.backends.c_format import statements, wrapped
 from kan2c.backends.c_outline import Item, Line, condition_for, outline, pruned
+from kan2c.backends.c_sharing import INSTANCE
 from kan2c.backends.c_tables import Tables
 from kan2c.support.templating import render
 from kan2c.toolchain import instruction_sets
@@ -71,7 +72,12 @@ class Finisher:
             text = re.sub(r"\bkan2c_(vec|word)\b", word, text)
         lines = statements(text)
         lines = pruned(lines, self._builds, _KNOWN) if prunes else lines
-        lines = _with_weights(lines, {*public}) if self._tables.loadable else lines
+        if INSTANCE in text:
+            lines = _with_parameter(lines, INSTANCE, "size_t ", set())
+        if self._tables.loadable:
+            lines = _with_parameter(
+                lines, _WEIGHTS, "const KAN2C_FLASH kan2c_weights_t *", {*public}
+            )
         # The name goes through a mark, since it may hold our prefix itself.
         text = "\1".join(lines).replace(
             "KAN2C_FLASH ", "KAN2C_FLASH " * bool(self._target.flash_space)
@@ -81,11 +87,13 @@ class Finisher:
         return self._tables.filled("\n".join(map(wrapped, lines)).strip() + "\n")
 
 
-def _with_weights(lines: list[str], takers: set[str]) -> list[str]:
-    """Gives each function that reads a table, or calls one that does, a first parameter."""
+def _with_parameter(lines: list[str], name: str, kind: str, takers: set[str]) -> list[str]:
+    """Gives a first parameter to the `takers`, and to each function that uses it or calls one that
+    does, unless it has it already."""
     items = [*outline(Line(text, 1) for text in lines)]
-    readers = {_WEIGHTS, *takers}
-    while more := {i.name for i in items if i.name and readers & i.uses.keys()} - readers:
+    lacking = [item for item in items if not any(kind + name in x.text for x in item.lines)]
+    readers = {name, *takers}
+    while more := {i.name for i in lacking if i.name and not readers.isdisjoint(i.uses)} - readers:
         readers |= more
     functions = takers | {item.name for item in items if item.head and item.name in readers}
     call = re.compile(r"\b(kan2c_\w+)\((void(?=\)))?")
@@ -93,9 +101,7 @@ def _with_weights(lines: list[str], takers: set[str]) -> list[str]:
     def changed(item: Item) -> list[str]:
         texts = []
         for text in (line.text for line in item.lines):
-            first = (
-                _WEIGHTS if text[:1] == " " else f"const KAN2C_FLASH kan2c_weights_t *{_WEIGHTS}"
-            )
+            first = name if text[:1] == " " else kind + name
             texts.append(
                 call.sub(
                     lambda m, first=first: (  # type: ignore[misc]
@@ -106,7 +112,7 @@ def _with_weights(lines: list[str], takers: set[str]) -> list[str]:
             )
         own = call.search(item.head)
         if own and own[1] in takers and not readers & item.uses.keys() - {own[1]}:
-            texts.insert(texts.index("{") + 1, f"    (void){_WEIGHTS};")
+            texts.insert(texts.index("{") + 1, f"    (void){name};")
         return texts
 
     return [text for item in items for text in changed(item)]

@@ -1,29 +1,23 @@
 """Writes a program as C99."""
 
-import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kan2c.backends import c_blob, c_integer_layout, c_layout
-from kan2c.backends.c_calls import kernel_names, outlined, plan_body
-from kan2c.backends.c_dialect import Dialect, learned_constants
+from kan2c.backends import c_blob, c_integer_layout
+from kan2c.backends.c_calls import kernel_names
 from kan2c.backends.c_file import Finisher
-from kan2c.backends.c_layout import Layout
+from kan2c.backends.c_kernels import Kernels
 from kan2c.backends.c_lines import plan_lines
 from kan2c.backends.c_memory import Memory
 from kan2c.backends.c_receiver import receiver_code, receiver_memory
 from kan2c.backends.c_storage import MOST_STACK_BYTES, Storage
-from kan2c.backends.c_tables import Tables, c_type, literal
-from kan2c.backends.rendering import inert, kind, receiver_context, routine_names
-from kan2c.ir.formula_text import term_text
-from kan2c.ir.functions import Function, is_plain
-from kan2c.program.arithmetic import Routine
-from kan2c.program.cost import code_bytes, cost, operations
-from kan2c.program.program import INT8_ONE, AnyKernel, Loop, Program
-from kan2c.support.arrays import Float32
+from kan2c.backends.c_tables import Tables
+from kan2c.backends.rendering import inert, receiver_context
+from kan2c.program.cost import code_bytes, operations
+from kan2c.program.program import INT8_ONE, AnyKernel, Program
 from kan2c.support.digests import code_digest
 from kan2c.support.templating import render
 from kan2c.toolchain.targets import Target
@@ -53,7 +47,7 @@ class CSource:
             for k in program.kernels
         ]
         self.fuses_argmax = self._layouts[-1].fuses_argmax
-        self._outlined = outlined(program.stepped)
+        self._kernels = Kernels(program, self._layouts, self._lines, target, loadable)
 
         # The self-test takes its rows at once if they fit its stack, or else one by one.
         self._tested = tested = "decode" if self.fuses_argmax else "run"
@@ -90,12 +84,11 @@ class CSource:
 
     def memory(self) -> Memory:
         program, layouts, storage = self._program, self._layouts, self._storage
-        written = [n for n in range(len(layouts)) if self._outlined.get(n, n) == n]
-        tables = sum(layouts[number].table_bytes for number in written)
+        tables = sum(layouts[number].table_bytes for number in self._kernels.stored)
         tables += (
             0 if program.codebook is None else (program.encoder_tables or program.codebook).nbytes
         )
-        code = code_bytes(program, written, self.target, self.fuses_argmax)
+        code = code_bytes(program, self._kernels.written, self.target, self.fuses_argmax)
         scratch = self.scratch_bytes * bool(storage.needs_scratch)
         return Memory(tables + code, tables, storage.state_bytes, storage.stack_bytes, scratch)
 
@@ -110,9 +103,7 @@ class CSource:
             "per_set": finisher.per_set,
             "nodes": [*map(inert, nodes)],
         }
-        routines: dict[str, str] = {}
-        kernels = [*self._kernels(program, self._layouts, "kan2c_", routines, context)]
-        parts = {"routines": routines.values(), "kernels": kernels}
+        parts = self._kernels.texts(tables)
         network, rest = render("c/network.c", **context), render("c/source.c", **context, **parts)
         y = y if program.reads or self.fuses_argmax else y.view(np.uint32)
         test = render(
@@ -129,7 +120,7 @@ class CSource:
         rest += render("c/loading.c", blob=c_blob, target=self.target) if blob else ""
         texts = {end: finisher.finish(text, public) for end, text in headers.items()}
         # A long routine, such as a trellis, needs fewer registers in the compiler's own order.
-        keeps_order = all(each.most_alive() <= _MOST_ALIVE for each in self._routine_names)
+        keeps_order = all(each.most_alive() <= _MOST_ALIVE for each in self._kernels.routine_names)
         texts[".c"] = finisher.source("kan2c.h", network, rest, public, keeps_order)
         texts["_test.c"] = finisher.finish(test, public, prunes=True)
         if receiver:
@@ -144,29 +135,13 @@ class CSource:
         texts[f"{name}.c"] = texts[f"{name}.c"].replace(mark, f"{{\n        {numbers}}}")
         return Code(texts, blob.content(shape), shape.hex())
 
-    @functools.cached_property
-    def _routine_names(self) -> dict[Routine, str]:
-        """Of those that kernels share. In loadable code, that must not depend on the weights."""
-        return routine_names(self._program, lambda r: not (self._loadable and learned_constants(r)))
-
     def _context(self, tables: Tables) -> dict[str, Any]:
-        program, vectors = self._program, self.target.lanes > 1
-        return {
-            "program": program.stepped,
-            "whole": program,
-            "target": self.target,
-            "vectors": vectors,
-            "c": Dialect(vectors, bool(program.reads)),
-            "tables": tables,
-            "table": tables.define,
-            "literal": literal,
-            "c_type": c_type,
+        return self._kernels.context(tables) | {
+            "whole": self._program,
             "operations": _operations_text,
-            "bound": lambda kernel: f" No sum passes {kernel.bound:,}." * (not self._loadable),
             "layouts": self._layouts,
-            "names": kernel_names(program),
-            "outlined": self._outlined,
-            "lines": self._lines,
+            "names": kernel_names(self._program),
+            "callees": self._kernels.callees,
             "storage": self._storage,
             "skips": self._skips(),
             "fused": self.fuses_argmax,
@@ -175,49 +150,6 @@ class CSource:
             "test_at_once": self._test_at_once,
             "int8_one": INT8_ONE,
         }
-
-    def _kernels(
-        self,
-        program: Program,
-        layouts: Sequence[Layout],
-        prefix: str,
-        routines: dict[str, str],
-        context: dict[str, Any],
-    ) -> Iterator[str]:
-        """A loop comes after the kernels of its body. Each adds the `routines` that it calls."""
-        is_whole, shared = program is self._program, self._routine_names
-        titles = kernel_names(program, in_loop=not is_whole)
-        for index, (kernel, layout) in enumerate(zip(program.kernels, layouts, strict=True)):
-            name, inner = prefix + titles[index], dict[str, Any]()
-            if is_whole and self._outlined.get(index, index) != index:
-                continue
-            if isinstance(kernel, Loop):
-                yield from self._kernels(kernel.body, layout.body, f"{name}_", routines, context)
-                inner = {
-                    "plan": plan_body(kernel, layout.body),
-                    "inner": kernel_names(kernel.body, True),
-                }
-            called: dict[Routine, str] = {}
-            for routine in cost(kernel).routines if not inner else ():
-                own = f"{name}_{routine.name}{len(called)}"
-                own = f"kan2c_{shared[routine]}" if routine in shared else own
-                if (own := called.setdefault(routine, own)) not in routines:
-                    routines[own] = context["c"].function(routine, own, context["tables"])
-            is_narrow = program.reads and not kernel.x.number and not context["vectors"]
-            yield render(
-                f"c/{layout.template or kind(kernel)}.c",
-                **context | inner,
-                k=kernel,
-                name=name,
-                number=index + 1,
-                layout=layout,
-                is_outlined=is_whole and index in self._outlined,
-                x_type="kan2c_input_t" if is_narrow else "kan2c_word",
-                routine=called,
-                formula=_formula,
-                most_located=c_layout.MOST_LOCATED,
-                prepared=c_layout.PREPARED_INPUTS,
-            )
 
     def _skips(self) -> bool:
         """Whether a step that only fills the lines is worth a branch, which costs scalar code."""
@@ -230,11 +162,3 @@ class CSource:
 def _operations_text(kernels: Sequence[AnyKernel]) -> str:
     counts = sorted(operations(kernels).items())
     return ", ".join(f"{count:,} {each}" for each, count in counts) or "no arithmetic"
-
-
-def _formula(function: Function, x: str, parameters: Float32) -> str:
-    """For a comment. A line has only its slope."""
-    if not is_plain(function):
-        return f"{parameters[-1]:.7g}*{inert(function.name)}({x})"
-    a, b, c = [1.0, 0.0, *parameters.tolist()][-3:]
-    return term_text(function, a, b, c, x)

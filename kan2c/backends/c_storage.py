@@ -68,6 +68,7 @@ class Storage:
             self.detect_rows = lanes * program.smoother.block
 
         self._frames = functools.partial(frame_bytes, program, target, own)
+        self._fixed_bytes = functools.cache(self._count_fixed_bytes)
         self.row_words, self.scratch_in_state = self.single.words(1, lanes), 0
         self.row_needs_scratch = self.row_words > (room := self._room(lanes))
         if task.streams:
@@ -80,7 +81,7 @@ class Storage:
         }
         self.needs_scratch = [function for function, is_large in needs.items() if is_large]
 
-    def _fixed_bytes(self, lanes: int) -> int:
+    def _count_fixed_bytes(self, lanes: int) -> int:
         """Of stack beside the buffers, in a build with so many lanes."""
         program = self._program
         plans = [self.single, *(plan for each, plan in self.batches.items() if each.lanes == lanes)]

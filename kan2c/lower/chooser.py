@@ -69,11 +69,13 @@ def choose(inputs: Inputs, settings: Settings) -> Choice | None:
     tried: list[Choice] = []
     searches = functools.cache(lambda calibration: _Search(calibration, allowed, settings))
     rounds = [(False, share) for share in shares] + [(True, 1.0)] * bool(settings.limits)
-    for step in zip(*(calibrations(inputs, each) for each in precisions), strict=True):
+    steps = [*zip(*(calibrations(inputs, each) for each in precisions), strict=True)]
+    # More bits take several times the work, so they are for those who insist on int16.
+    for fine, step in itertools.product([False, True][: 1 + (precision == "int16")], steps):
         for smallest, share in rounds:
             best = None
             for each, search in zip(precisions, map(searches, step), strict=True):
-                plans = search.small(each) if smallest else search.fitting(each)
+                plans = search.small(each, fine) if smallest else search.fitting(each, fine)
                 cheaper = [plan for plan in plans if not best or plan.cost <= best.cost]
                 for choice in _search(cheaper, functools.partial(search.measured, each), share):
                     tried.append(choice)
@@ -122,13 +124,17 @@ class _Search:
         self.fitting = functools.cache(self._fitting)
         self.measured = functools.cache(self._measure)
 
-    def _list_forms(self, precision: str) -> list[list[Form]]:
+    def _list_forms(self, precision: str, fine: bool) -> list[list[Form]]:
         dense, loadable, kept = (
             self._settings.lowering == "dense",
             self._settings.loadable,
             self._settings.forms,
         )
-        offers = [forms.all(precision, dense, loadable) for forms in self._forms.values()]
+        fine = (fine or kept is not None) and not dense
+        offers = [
+            [*forms.all(precision, dense, loadable), *(forms.fine() if fine else ())]
+            for forms in self._forms.values()
+        ]
         if kept is None:
             return offers
         if len(kept) != len(offers):
@@ -137,16 +143,18 @@ class _Search:
             [f for f in forms if f.text == text] for forms, text in zip(offers, kept, strict=True)
         ]
 
-    def small(self, precision: str) -> list[_Plan]:
+    def small(self, precision: str, fine: bool) -> list[_Plan]:
         """Here a plan's cost is its size."""
-        plans = _plans(self._offers(precision), _BYTE_PRICES[-1])
+        plans = _plans(self._offers(precision, fine), _BYTE_PRICES[-1])
         return [replace(plan, cost=sum(f.table_bytes for f in plan.forms)) for plan in plans]
 
-    def _fitting(self, precision: str) -> list[_Plan]:
+    def _fitting(self, precision: str, fine: bool) -> list[_Plan]:
         if not self._limits:
-            return _plans(self._offers(precision), 0)
+            return _plans(self._offers(precision, fine), 0)
         most = self._limits.flash_bytes or math.inf
-        offers = [[f for f in forms if f.table_bytes < most] for forms in self._offers(precision)]
+        offers = [
+            [f for f in forms if f.table_bytes < most] for forms in self._offers(precision, fine)
+        ]
         plans = {plan.forms: plan for price in _BYTE_PRICES for plan in _plans(offers, price)}
         fitting = [plan for plan in plans.values() if self._fits(precision, plan)]
         costs, errors = np.array([(p.cost, p.error) for p in fitting], float).reshape(-1, 2).T

@@ -56,31 +56,36 @@ class Width:
 
 
 @functools.cache
-def locate(width: Width, segments: int) -> Routine:
+def locate(width: Width, segments: int, bits: int = CODE_BITS) -> Routine:
     """The segment, and Hermite's weights for the value and the slope at each of its ends.
 
     The weights of the values add up to ONE, and those of the slopes to at most ONE / 4 in size.
     A straight line comes out exactly, however `arch` and `lean` are rounded.
+    With more `bits` than a code, all but the lowest 12 must count the segments.
     """
 
     def place(x: Value) -> tuple[Value, ...]:
         """The segment of x, and then in Q12 the cubic Hermite weights of the value and the slope
         at its left node, and of those at its right node. t is the position within it."""
-        code = width.read(x).called("code")
-        position = (_mul(code, segments) + (segments << CODE_BITS - 1)).called("position")
-        t = _low(_shift(position, _ONE_BITS - CODE_BITS), _ONE_BITS).called("t")
+        code = width.read(x, bits).called("code")
+        if bits == CODE_BITS:
+            position, point = _mul(code, segments) + (segments << bits - 1), CODE_BITS
+        else:
+            position, point = code + (1 << bits - 1), _ONE_BITS
+        position = position.called("position")
+        t = _low(_shift(position, _ONE_BITS - point), _ONE_BITS).called("t")
         arch = _shift(_mul(ONE - t, t), -_ONE_BITS).called("arch")
         lean = _shift(_mul(arch, t), -_ONE_BITS).called("lean")
         rest = (arch - lean).called("rest")
         rise = (t + lean - rest).called("rise")
-        return _shift(position, -CODE_BITS), ONE - rise, rest, rise, 0 - lean
+        return _shift(position, -point), ONE - rise, rest, rise, 0 - lean
 
     return _traced("locate", place, "x")
 
 
-def rounded_down(width: Width, segments: int) -> float:
+def rounded_down(width: Width, segments: int, bits: int) -> float:
     """The mean share of a segment that `locate` loses, by dropping the low bits of a sum."""
-    return segments / (2 << CODE_BITS) * (1 - 1 / (1 << max(0, width.bits - CODE_BITS)))
+    return segments / (2 << bits) * (1 - 1 / (1 << max(0, width.bits - bits)))
 
 
 @functools.cache

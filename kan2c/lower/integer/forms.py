@@ -24,6 +24,7 @@ from kan2c.support.arrays import Float64, Indices, Int32
 from kan2c.toolchain.targets import SHORTS, Product, Target
 
 _MOST_TABLE_BYTES = 1 << 25
+_FINE = [(64, 2), (64, 4), (128, 2), (128, 4), (256, 4)]  # segments, and parts of an edge
 _UNLISTED = 0.1  # an edge goes if its energy is below this share of an edge's mean error
 _SHAPE_WIDTH = Width(26, within=False)  # leaves a node's slope four times its value's room
 _LARGEST_SHAPE = 2 ** (_SHAPE_WIDTH.bits - 1) / ONE
@@ -111,19 +112,45 @@ class Forms:
             if has_all_bits and not keeps_all:
                 return
 
+    def fine(self) -> Iterator[Form]:
+        """With more than 16 bits for their inputs and their nodes, at several times the work."""
+        energies, inputs = self._full.energies, len(self._full.groups)
+        for segments, parts in _FINE:
+            size = 4 * parts * inputs * (segments + 1) * self._outputs
+            if segments > self._segments[-1] or size > _MOST_TABLE_BYTES:
+                return
+            misses = (energies * self._refitted(segments)[1][self._full.groups]).sum()
+            bits = (ONE * segments).bit_length() - 1
+            yield Form(
+                f"cubic pieces on {segments} segments in {parts} parts, from {bits}-bit inputs",
+                self._costs.packing(parts * inputs)
+                + self._costs.curves(parts * inputs, segments + 1, self._outputs),
+                size,
+                float(misses + energies.sum() * _position_noise(ONE) / parts**2),
+                functools.partial(
+                    self._build_curves, segments, np.arange(inputs), None, parts=parts
+                ),
+            )
+
     def _dropped(self, inputs: int) -> str:
         total, unit = len(self._full.groups), "taps" if self._is_window else "inputs"
         return f", from {inputs} of {total} {unit}" * (inputs < total)
 
     def _build_curves(
-        self, segments: int, kept: Indices, listed: np.ndarray | None, builder: Builder, x: Words
+        self,
+        segments: int,
+        kept: Indices,
+        listed: np.ndarray | None,
+        builder: Builder,
+        x: Words,
+        parts: int = 1,
     ) -> Words:
         shapes = self._refitted(segments)[0][self._full.groups[kept]]
         nodes = (shapes.swapaxes(2, 3) @ self._full.coefficients[kept, None]).swapaxes(2, 3)
         if listed is not None:
             nodes *= listed[:, None, :, None]
         kind = Curves if listed is None else ListedCurves
-        return self._sums.curves(builder, builder.held(x[kept]), nodes, kind)
+        return self._sums.curves(builder, x[kept], nodes, kind, parts)
 
     def _matrices(self, expansion: Expansion, product: Product) -> Iterator[Form]:
         """With more and more of the terms, the most energetic first."""

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from kan2c.lower.filters import make_filter
-from kan2c.lower.integer.words import Builder, Held, Span, Words
+from kan2c.lower.integer.words import Builder, Span, Words
 from kan2c.program import integer_routines as routines
 from kan2c.program.integer_kernels import (
     LARGEST_NODE,
@@ -80,20 +80,30 @@ class Sums:
         gains = limits if self.reader == "values" else np.full_like(limits, limits.min())
         return gains, Width(32, within=True), Span(self._centre, 2**31 / gains)
 
-    def curves(self, builder: Builder, x: Held, nodes: Float64, kind: type[Curves]) -> Words:
-        nodes[..., 0] += nodes[..., 1] * routines.rounded_down(x.width, nodes.shape[1] - 1)
+    def curves(
+        self, builder: Builder, words: Words, nodes: Float64, kind: type[Curves], parts: int
+    ) -> Words:
+        """In several `parts`, an edge is a sum of curves, which gives its nodes more bits.
+
+        Its input then gets as many bits as its segments can use.
+        """
+        x, segments = builder.held(words[np.arange(len(nodes)).repeat(parts)]), nodes.shape[1] - 1
+        bits = CODE_BITS if parts == 1 else (ONE * segments).bit_length() - 1
+        nodes[..., 0] += nodes[..., 1] * routines.rounded_down(x.width, segments, bits)
         middles = (nodes[..., 0].min(axis=1) + nodes[..., 0].max(axis=1)) / 2
         nodes[..., 0] -= middles[:, None]
         start = self.constant + middles.sum(axis=0) - self._centre
         reach = curve_bounds(nodes).sum(axis=0) + np.abs(start)
         gains, width, span = self._gains(
             np.minimum(
-                _within(LARGEST_NODE * ONE, np.abs(nodes).max(axis=(0, 1, 3))),
-                _within(LARGEST_SUM - ONE * len(nodes), reach),
+                _within(LARGEST_NODE * ONE * parts, np.abs(nodes).max(axis=(0, 1, 3))),
+                _within(LARGEST_SUM - ONE * len(nodes) * (2 * parts - 1), reach),
             )
         )
-        locate = routines.locate(x.width, nodes.shape[1] - 1)
-        table = whole(nodes * gains[:, None] / ONE)
+        locate = routines.locate(x.width, segments, bits)
+        wholes = whole(nodes * gains[:, None] / ONE)
+        table = np.stack([(wholes + part) // parts for part in range(parts)], axis=1)
+        table = table.reshape(-1, *nodes.shape[1:])
         return builder.add(kind(x.vector, whole(start * gains), locate, table), width, span)
 
     def filter(self, builder: Builder, x: Words, weights: Float64) -> Words:
